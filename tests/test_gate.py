@@ -85,6 +85,17 @@ def test_a_drift_is_dated_from_before_it_first_failed(nightly):
     assert result["shifts"][-1]["commit"] == "c13"
 
 
+def test_a_small_regression_in_noise_says_that_it_is_in_doubt_until_it_is_certain(nightly):
+    nightly.add(*(900, 925, 875) * 10, *[925] * 6)
+    assert nightly.check()["status"] == "ok"
+    nightly.add(925)
+    sentence = nightly.check(3)["sentence"]
+    assert sentence.startswith("A step is 2.5% slower") and "(commit c31)" in sentence
+    assert sentence.endswith("so later runs may pass until it is certain.")
+    nightly.add(*[950] * 8)
+    assert "certain" not in nightly.check(3)["sentence"]
+
+
 def test_accepting_an_earlier_commit_leaves_a_later_regression_failing(nightly):
     nightly.add(*USUAL, 1000, 1000, 1000, 1200, 1200)
     nightly("accept", "--name", "b", "--commit", "c7")

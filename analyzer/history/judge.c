@@ -145,7 +145,10 @@ static bool describe_shift(struct walk *w, sqlite3_str *text, const struct night
     bool ok = append_run(w, text, shift->run) &&
               compare_runs(w->history, shift->before_run, shift->after_run, &comparison, w->err);
     sqlite3_str_appendf(text, ".%s%s", comparison.cause[0] ? " " : "", comparison.cause);
-    if (alone && slower)
+    if (shift->doubtful)
+        sqlite3_str_appendall(text, " That is close to this benchmark's noise, so later runs may "
+                                    "pass until it is certain.");
+    else if (alone && slower)
         sqlite3_str_appendall(text, " One run may be an outlier: add another to confirm it.");
     comparison_free(&comparison);
     return ok;

@@ -29,6 +29,7 @@ struct shift {
     int64_t before_run, after_run; /* typical of either side, for compare_runs */
     double change;                 /* as a share of the step before */
     bool drift;                    /* it came gradually */
+    bool doubtful;                 /* noise alone does as much on a night or two a year */
     bool accepted;
 };
 

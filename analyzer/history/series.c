@@ -1,8 +1,9 @@
-/* Two tests raise an alarm: the newest run alone, and the mean of the last few runs, each against
- * the baseline as it stood before them.
+/* Three tests raise an alarm: the newest run alone, a mean of the last few that leaves no doubt,
+ * and the odds that the last week hides a small regression. Each is against the baseline as it
+ * stood before its runs.
  *
  * A regression never becomes the baseline. Its runs are held apart until later runs show that it
- * has ended, and the level comes from a baseline's first runs, so that a drift cannot carry it
+ * has ended, and the level is tied to a baseline's first runs, so that a drift cannot carry it
  * along. Only the noise follows the recent runs. tests/unit/series_test.c measures the thresholds'
  * rates. */
 #include "history/series.h"
@@ -15,6 +16,12 @@
 /* A quarter of nightly runs gives the level to a tenth of the noise, and the noise to 8%. */
 #define BASELINE_RUNS 90
 
+/* A year's runs halve both errors. They may move the level by so many of its standard errors, and
+ * give the noise only while they agree with the last quarter to within this factor. */
+#define YEAR_RUNS 365
+#define TETHER_Z 2.5
+#define SAME_NOISE 1.2
+
 /* An earlier baseline's noise counts as this many runs at most, and fades as new ones come. */
 #define INHERITED_RUNS 30
 
@@ -22,20 +29,24 @@
 #define MIN_NOISE 0.002
 
 /* In standard deviations. This still catches 10% in 2% of noise 95 times in 100. */
-#define ONE_RUN_Z 2.85
+#define ONE_RUN_Z 3.05
 
-/* These spend what is left of one false alarm in 100 nights. Runs that have raised no alarm yet
- * need less, since a chance excursion then costs one night, not each night that it stays in the
- * mean. */
-#define FIRST_ALARM_Z 3.1
-#define MEAN_Z 3.3
+/* The rest of one false alarm in 100 nights is spent on a shift of this many deviations, which a
+ * week can just tell from noise. Waiting costs nothing until the week is up and may clear a chance
+ * excursion, so an onset counts for less the more recent it is. */
+#define WEEK_RUNS 7
+#define WEEK_SHIFT_Z 1.48
+#define WEEK_ODDS 7.1
+#define LATER_ONSET_WEIGHT 0.25
+
+/* Beside a normal density that peaks at 1: outliers are so rare, and spread so widely. */
+#define OUTLIER_DENSITY 0.001
+
+/* A held regression that falls below this was none. */
+#define FADED_Z 3.3
 
 /* Chance seldom reaches this, so a shift that does is held, or if faster, becomes the baseline. */
 #define CERTAIN_Z 4.5
-
-/* A mean of more than a week's runs needs more, because a chance excursion stays in it so long. */
-#define WEEK_RUNS 7
-#define LONG_MEAN_Z 3.8
 
 /* A run this many standard deviations from its fellows is left out of their mean. */
 #define OUTLIER_Z 3.5
@@ -47,7 +58,7 @@
 /* An improvement must last this long to become the baseline: a false one fails every later run. */
 #define IMPROVED_RUNS 10
 
-/* The runs that give the present level of a change. One that is significant for so long is held. */
+/* The runs that give the present level of a change. */
 #define RECENT_RUNS 14
 
 /* Log odds that a regression has ended: at which a run passes, at which it is closed, and the most
@@ -102,6 +113,23 @@ static struct moments robust_moments(const struct point *points, size_t count)
                         OUTLIER_Z * spread * (1 + SERIES_MIN_RUNS / (double)count));
 }
 
+/* Sharpens a baseline that rests on a quarter's runs with those of the last year. */
+static void refine(struct series *s, double centre)
+{
+    struct baseline *b = &s->baseline;
+    size_t count = MIN(s->quiet.count, (size_t)YEAR_RUNS);
+    struct moments year =
+        moments_near(s->quiet.at + s->quiet.count - count, count, centre, OUTLIER_Z * b->noise);
+    double tether = TETHER_Z * b->noise / sqrt(BASELINE_RUNS);
+    b->level = MAX(s->anchor - tether, MIN(year.mean, s->anchor + tether));
+    b->runs = year.count;
+    double noise = MAX(sqrt(year.squares / MAX(year.count - 1, 1.0)), MIN_NOISE);
+    if (noise < b->noise * SAME_NOISE && b->noise < noise * SAME_NOISE) {
+        b->noise = noise;
+        b->freedom = (double)count - 1;
+    }
+}
+
 static bool add_quiet(struct series *s, struct point point, struct error *err)
 {
     point.before = s->baseline;
@@ -109,15 +137,17 @@ static bool add_quiet(struct series *s, struct point point, struct error *err)
         return false;
     size_t count = MIN(s->quiet.count, (size_t)BASELINE_RUNS);
     struct moments recent = robust_moments(s->quiet.at + s->quiet.count - count, count);
-    if (s->quiet.count == count) {
-        s->baseline.level = recent.mean;
-        s->baseline.runs = recent.count;
-    }
     double lent = MIN(s->inherited.freedom, MAX(INHERITED_RUNS - (double)count, 0.0));
     double squares = recent.squares + lent * s->inherited.noise * s->inherited.noise;
     /* Outliers were left out, but they are runs all the same. */
     s->baseline.freedom = (double)count - 1 + lent;
     s->baseline.noise = MAX(sqrt(squares / MAX(recent.count - 1 + lent, 1.0)), MIN_NOISE);
+    if (s->quiet.count > count) {
+        refine(s, recent.mean);
+    } else {
+        s->baseline.level = s->anchor = recent.mean;
+        s->baseline.runs = recent.count;
+    }
     return true;
 }
 
@@ -126,13 +156,19 @@ static bool can_judge(const struct baseline *baseline)
     return baseline->freedom >= SERIES_MIN_RUNS - 1;
 }
 
-/* How far from the level the mean of so many runs must lie to be as rare as `z` standard
- * deviations. The noise is only an estimate, so this is Student's t, in a closed approximation. */
-static double margin(const struct baseline *baseline, double runs, double z)
+/* The noise that makes `z` of it as rare as `z` standard deviations, in the mean of so many runs.
+ * Level and noise are only estimates, so this is from Student's t, in a closed approximation. */
+static double cautious_noise(const struct baseline *baseline, double runs, double z)
 {
     double v = baseline->freedom;
     double t = sqrt(v * expm1(z * z * (v - 1.5) / ((v - 1) * (v - 1))));
-    return MAX(t * baseline->noise * sqrt(1 / runs + 1 / baseline->runs), log1p(NO_CHANGE_SHARE));
+    return t / z * baseline->noise * sqrt(1 + runs / baseline->runs);
+}
+
+/* How far from the level the mean of so many runs must lie to count at `z` standard deviations. */
+static double margin(const struct baseline *baseline, double runs, double z)
+{
+    return MAX(z * cautious_noise(baseline, runs, z) / sqrt(runs), log1p(NO_CHANGE_SHARE));
 }
 
 /* The last few quiet points, as a change from those before them. */
@@ -141,16 +177,7 @@ struct stretch {
     double change, runs;
 };
 
-/* The standard errors by which the mean of `count` runs from `first` on must have changed. */
-static double stretch_z(const struct series *s, const struct point *first, size_t count,
-                        double change)
-{
-    if (count > WEEK_RUNS)
-        return LONG_MEAN_Z;
-    return change > 0 && first->index >= s->unblamed ? FIRST_ALARM_Z : MEAN_Z;
-}
-
-/* The stretch that differs most clearly from its baseline, if any does so significantly. */
+/* The stretch that differs most clearly from its baseline, if any does so for certain. */
 static struct stretch find_stretch(const struct series *s)
 {
     struct stretch best = {0};
@@ -164,7 +191,7 @@ static struct stretch find_stretch(const struct series *s)
         struct moments m = moments_near(first, n, centre, reach);
         double change = m.mean - before->level;
         if (m.count < LASTING_RUNS || fabs(first->value - centre) > reach ||
-            fabs(change) <= margin(before, m.count, stretch_z(s, first, n, change)))
+            fabs(change) <= margin(before, m.count, CERTAIN_Z))
             continue;
         double score = fabs(change) / sqrt(1 / m.count + 1 / before->runs);
         if (score > best_score) {
@@ -202,7 +229,8 @@ static bool add_shift(struct series *s, struct onset onset, size_t end, double l
                                      .before_run = before.run,
                                      .after_run = after.run,
                                      .change = expm1(after.value - level),
-                                     .drift = onset.drift});
+                                     .drift = onset.drift,
+                                     .doubtful = s->doubtful});
 }
 
 /* Records the change that runs from about `first` up to `end`, and was first seen at `found`. */
@@ -210,7 +238,8 @@ static bool record(struct series *s, size_t end, int direction, struct error *er
 {
     struct onset onset = {.first = s->first};
     size_t from = s->settled;
-    if (end - s->first >= LASTING_RUNS && s->first > from) {
+    /* Over a long history, chance offers a better fit than a change that is still in doubt. */
+    if (!s->doubtful && end - s->first >= LASTING_RUNS && s->first > from) {
         if (!onset_find(&onset, s->points.at + from, end - from, s->found - from, direction,
                         s->against.noise, err))
             return false;
@@ -281,7 +310,7 @@ static bool has_faded(const struct series *s)
     double share = (double)count / ((double)count + pooled.freedom), own = jitter(points, count);
     pooled.noise = sqrt(share * own * own + (1 - share) * pooled.noise * pooled.noise);
     pooled.freedom += (double)count / 2;
-    return all.mean - pooled.level <= margin(&pooled, all.count, MEAN_Z);
+    return all.mean - pooled.level <= margin(&pooled, all.count, FADED_Z);
 }
 
 /* Weighs the newest run between the regression's level and the baseline's, as a CUSUM does. A young
@@ -305,24 +334,56 @@ static bool judge_held(struct series *s, double change, struct error *err)
     return s->recovery < CLOSE_ODDS || close_regression(s, err);
 }
 
+static double density(double z)
+{
+    return exp(-z * z / 2) + OUTLIER_DENSITY;
+}
+
+/* Sums the odds of each onset in the last week, as the Shiryaev-Roberts rule does. Onsets before
+ * the last failed run are left out, so a chance excursion costs one night. */
+static void judge_week(struct series *s)
+{
+    if (s->quiet.count <= WEEK_RUNS)
+        return;
+    const struct point *week = s->quiet.at + s->quiet.count - WEEK_RUNS;
+    const struct baseline *before = &week->before;
+    /* In a quiet benchmark, a week makes any change that counts a certain one. */
+    if (!can_judge(before) || margin(before, WEEK_RUNS, CERTAIN_Z) <= log1p(NO_CHANGE_SHARE))
+        return;
+    double noise = MAX(cautious_noise(before, WEEK_RUNS, WEEK_SHIFT_Z * sqrt(WEEK_RUNS) / 2),
+                       log1p(NO_CHANGE_SHARE));
+    double odds = 0, onset_odds = 1, best_odds = 0;
+    size_t onset = 0;
+    for (size_t i = WEEK_RUNS; i-- > 0 && week[i].index >= s->unblamed;) {
+        double z = (week[i].value - before->level) / noise;
+        onset_odds *= density(z - WEEK_SHIFT_Z) / density(z);
+        odds += onset_odds * pow(LATER_ONSET_WEIGHT, (double)i);
+        if (onset_odds > best_odds) {
+            best_odds = onset_odds;
+            onset = i;
+        }
+    }
+    if (odds > WEEK_ODDS) {
+        s->standing = STANDING_REGRESSED;
+        s->doubtful = true;
+        s->first = week[onset].index;
+        s->against = *before;
+    }
+}
+
 static bool judge_stretch(struct series *s, struct error *err)
 {
     struct stretch stretch = find_stretch(s);
-    if (stretch.runs == 0)
+    if (stretch.runs == 0) {
+        judge_week(s);
         return true;
+    }
     struct point first = s->quiet.at[stretch.start];
-    size_t length = s->quiet.count - stretch.start;
     bool slower = stretch.change > 0;
-    bool certain = fabs(stretch.change) > margin(&first.before, stretch.runs, CERTAIN_Z) ||
-                   (slower && length >= RECENT_RUNS);
-    /* While the change is in doubt, a run that is nearer the baseline gets the benefit of it. */
-    double newest = s->points.at[s->points.count - 1].value - first.before.level;
-    if (!certain && newest / stretch.change < 0.5)
-        return true;
     s->standing = slower ? STANDING_REGRESSED : STANDING_IMPROVED;
     s->first = first.index;
     s->against = first.before;
-    if (!certain || (!slower && stretch.runs < IMPROVED_RUNS))
+    if (!slower && stretch.runs < IMPROVED_RUNS)
         return true;
     s->baseline = first.before;
     s->quiet.count = stretch.start;
@@ -349,6 +410,7 @@ bool series_judge(struct series *s, struct night *night, struct error *err)
     }
     double change = point.value - s->baseline.level, band = margin(&s->baseline, 1, ONE_RUN_Z);
     s->against = s->baseline;
+    s->doubtful = false;
     bool ok = true, passed = s->standing != STANDING_REGRESSED;
     /* One slow run and a good one after it are over, whatever comes next. */
     if (s->held && passed && s->end - s->first == 1) {

@@ -27,12 +27,14 @@ struct series {
     ARRAY(struct point) points; /* all since the baseline was last set */
     ARRAY(struct point) quiet;  /* those that are no part of a regression */
     struct baseline baseline;   /* of the quiet points */
+    double anchor;              /* their level after a quarter, which later ones only refine */
     struct baseline inherited;  /* the one before, whose noise serves until this has its own */
     struct baseline against;    /* that the newest point was judged by */
     size_t settled;             /* the first point after the last shift */
     size_t unblamed;            /* the first point after the last that failed */
     enum standing standing;     /* of the newest point */
     size_t first;               /* where its change began, if it has one */
+    bool doubtful;              /* it failed on the odds of a week alone */
     bool held;                  /* a regression is open, from `first` up to `end` */
     size_t found, end;          /* `found` is the point that opened it */
     double recovery;            /* the log odds that it ended at `end` */

@@ -1,6 +1,8 @@
-/* The gate on seeded series. ktrace-history(1) quotes these rates, from more years of them. */
+/* The gate on seeded series. ktrace-history(1) quotes these rates, from more of them:
+ * SERIES_BENCHMARKS sets how many. */
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "history/series.h"
 #include "unit.h"
@@ -8,7 +10,7 @@
 #define STEP_NS 1e7
 #define YEAR 365
 #define QUARTER 90
-#define TRIALS 10
+#define TRIALS 40
 #define FIRST_SEED 100000
 
 struct model {
@@ -92,71 +94,107 @@ static int what_if(struct bench *b, int count, double factor)
     return alarms;
 }
 
-/* In percent. */
-struct rates {
-    double false_alarms, on_ordinary_nights, first_night, within_a_week;
+/* A percentage, from one figure for each benchmark. */
+struct rate {
+    double count, sum, squares;
 };
 
-/* Regressions branch off each year's first quarter, which costs far more than they do. */
-static struct rates measure(struct model model, int years)
+static void observe(struct rate *rate, int events, int chances)
 {
+    double percent = 100.0 * events / chances;
+    *rate = (struct rate){rate->count + 1, rate->sum + percent, rate->squares + percent * percent};
+}
+
+static double mean(struct rate rate)
+{
+    return rate.sum / rate.count;
+}
+
+static double standard_error(struct rate rate)
+{
+    return sqrt((rate.squares / rate.count - mean(rate) * mean(rate)) / (rate.count - 1));
+}
+
+struct rates {
+    struct rate false_alarms, on_ordinary_nights, first_night, within_a_week;
+};
+
+/* Runs each benchmark unchanged for `history` nights and then a year. Regressions branch off the
+ * first nights of that year, and false alarms are counted over all of it. */
+static struct rates measure(struct model model, int history, long benchmarks)
+{
+    const char *asked = getenv("SERIES_BENCHMARKS");
     struct rates rates = {0};
-    for (int year = 0; year < years; year++) {
+    for (long seed = asked ? strtol(asked, NULL, 10) : benchmarks; seed > 0; seed--) {
         struct bench b;
-        begin(&b, model, FIRST_SEED + (uint64_t)year, 0);
+        begin(&b, model, FIRST_SEED + (uint64_t)seed, history);
+        int alarms = 0, ordinary = 0, large = 0, small = 0;
         for (int i = 0; i < YEAR; i++) {
-            for (int trial = 0; i == QUARTER && trial < TRIALS; trial++) {
-                rates.first_night += what_if(&b, 1, 1.10) * 100.0 / (years * TRIALS);
-                rates.within_a_week += (what_if(&b, 7, 1.03) > 0) * 100.0 / (years * TRIALS);
-            }
-            double alarm = nights(&b, 1, 1) * 100.0 / (years * YEAR);
-            rates.false_alarms += alarm;
-            rates.on_ordinary_nights += b.outlier ? 0 : alarm;
+            large += i < TRIALS && what_if(&b, 1, 1.10);
+            small += i < TRIALS && what_if(&b, 7, 1.03);
+            int alarm = nights(&b, 1, 1);
+            alarms += alarm;
+            ordinary += alarm && !b.outlier;
         }
+        observe(&rates.false_alarms, alarms, YEAR);
+        observe(&rates.on_ordinary_nights, ordinary, YEAR);
+        observe(&rates.first_night, large, TRIALS);
+        observe(&rates.within_a_week, small, TRIALS);
         end(&b);
     }
     fprintf(stderr,
-            "%s noise %.1f%%, outliers %.0f%%: false alarms %.2f%% (%.2f%% on ordinary nights), "
-            "10%% caught %.1f%%, 3%% caught %.1f%%\n",
-            model.flat ? "uniform" : "normal", model.noise * 100, model.outliers * 100,
-            rates.false_alarms, rates.on_ordinary_nights, rates.first_night, rates.within_a_week);
+            "%s noise %.1f%%, outliers %.1f%%, %d nights: false alarms %.3f±%.3f%% (%.2f%% on "
+            "ordinary nights), 10%% caught %.2f±%.2f%%, 3%% caught %.2f±%.2f%%\n",
+            model.flat ? "uniform" : "normal", model.noise * 100, model.outliers * 100, history,
+            mean(rates.false_alarms), standard_error(rates.false_alarms),
+            mean(rates.on_ordinary_nights), mean(rates.first_night),
+            standard_error(rates.first_night), mean(rates.within_a_week),
+            standard_error(rates.within_a_week));
     return rates;
 }
 
-static void meets_all_three_aims(struct model model)
+/* `doubt` is how many standard errors a rate may miss its aim by. */
+static void meets_all_three_aims(struct rates rates, double doubt)
 {
-    struct rates rates = measure(model, 100);
-    CHECK(rates.false_alarms < 1);
-    CHECK(rates.first_night >= 95);
-    CHECK(rates.within_a_week >= 95);
+    CHECK(mean(rates.false_alarms) < 1 + doubt * standard_error(rates.false_alarms));
+    CHECK(mean(rates.first_night) >= 95 - doubt * standard_error(rates.first_night));
+    CHECK(mean(rates.within_a_week) >= 95 - doubt * standard_error(rates.within_a_week));
 }
 
 TEST(meets_all_three_aims_with_noise_that_is_uniform_within_two_percent)
 {
-    meets_all_three_aims((struct model){.noise = 0.02, .outliers = 0.01, .flat = true});
+    struct model model = {.noise = 0.02, .outliers = 0.01, .flat = true};
+    meets_all_three_aims(measure(model, QUARTER, 100), 0);
 }
 
 TEST(meets_all_three_aims_with_two_percent_at_two_deviations)
 {
-    meets_all_three_aims((struct model){.noise = 0.01, .outliers = 0.01});
+    meets_all_three_aims(measure((struct model){.noise = 0.01, .outliers = 0.01}, QUARTER, 100), 0);
 }
 
-/* Here the third aim, 95%, is missed, as it is by a rule that knows the true mean and deviation. */
-TEST(with_a_deviation_of_two_percent_meets_two_aims_and_catches_most_small_regressions)
+/* It does so narrowly: to tell these rates from their aims takes tens of thousands of benchmarks.
+ * The usual few hundred can only show that none is missed. */
+TEST(meets_all_three_aims_with_a_deviation_of_two_percent_and_a_year_of_history)
 {
-    struct rates rates = measure((struct model){.noise = 0.02, .outliers = 0.01}, 400);
-    CHECK(rates.false_alarms < 1);
-    CHECK(rates.first_night >= 95);
-    CHECK(rates.within_a_week >= 80);
+    struct rates rates = measure((struct model){.noise = 0.02, .outliers = 0.01}, YEAR, 400);
+    meets_all_three_aims(rates, rates.false_alarms.count < 20000 ? 2 : 0);
+}
+
+TEST(a_shorter_history_misses_a_little_more_and_raises_no_more_false_alarms)
+{
+    struct rates rates = measure((struct model){.noise = 0.02, .outliers = 0.01}, QUARTER, 200);
+    CHECK(mean(rates.false_alarms) < 1 + 2 * standard_error(rates.false_alarms));
+    CHECK(mean(rates.first_night) >= 93);
+    CHECK(mean(rates.within_a_week) >= 92);
 }
 
 /* A slow outlier cannot be told from a regression on its own night. It must cost no other night. */
 TEST(frequent_outliers_neither_fail_other_nights_nor_blind_the_gate)
 {
-    struct rates rates = measure((struct model){.noise = 0.02, .outliers = 0.05}, 100);
-    CHECK(rates.on_ordinary_nights < 1);
-    CHECK(rates.first_night >= 90);
-    CHECK(rates.within_a_week >= 75);
+    struct rates rates = measure((struct model){.noise = 0.02, .outliers = 0.05}, YEAR, 100);
+    CHECK(mean(rates.on_ordinary_nights) < 1);
+    CHECK(mean(rates.first_night) >= 90);
+    CHECK(mean(rates.within_a_week) >= 90);
 }
 
 static const struct model rough = {.noise = 0.02, .outliers = 0.02}, calm = {.noise = 0.003};
@@ -262,10 +300,36 @@ TEST(a_lasting_improvement_becomes_the_baseline)
     end(&b);
 }
 
+TEST(a_week_in_doubt_fails_once_and_is_dated_from_its_first_night)
+{
+    struct bench b;
+    begin(&b, (struct model){0}, 1, 0);
+    for (int i = 0; i < 300; i++)
+        CHECK_INT(nights(&b, 1, 1.025 - 0.025 * (i % 3)), 0);
+    CHECK_INT(nights(&b, 6, 1.021), 0);
+    CHECK_INT(night(&b, 1.021), STANDING_REGRESSED);
+    CHECK_INT(what_if(&b, 6, 1.021), 0);
+    struct shift shift = last_shift(&b);
+    CHECK(shift.doubtful);
+    CHECK_INT(shift.run, 301);
+    CHECK_NEAR(shift.change * 1000, 21, 1);
+    end(&b);
+}
+
+TEST(a_drift_too_slow_for_a_year_to_show_is_caught_in_the_end)
+{
+    struct bench b;
+    begin(&b, calm, 1, QUARTER);
+    for (int i = 0; i < 4 * YEAR; i++)
+        night(&b, 1 + 0.03 * i / (4 * YEAR));
+    CHECK_INT(nights(&b, 10, 1.03), 10);
+    end(&b);
+}
+
 TEST(identical_runs_do_not_make_a_tiny_change_a_regression)
 {
     struct bench b;
     begin(&b, (struct model){0}, 1, 20);
-    CHECK_INT(nights(&b, 30, 1.015), 0);
+    CHECK_INT(nights(&b, 30, 1.019), 0);
     end(&b);
 }
