@@ -6,33 +6,43 @@
 
 #define MORE 0x80 /* marks a varint's byte that is not its last */
 
-static char *field_of(const struct ktr_table *table, const struct ktr_column *column, uint32_t row)
+/* One field of every row. A copy, since the compiler must assume that a store to a row changes
+ * whatever it can reach through a pointer. */
+struct field {
+    char *first;
+    size_t stride;
+    bool is_narrow;
+};
+
+static struct field field_of(const struct ktr_table *table, const struct ktr_column *column)
 {
-    return table->rows + (size_t)(row - 1) * table->layout->row_bytes + column->offset;
+    return (struct field){table->rows + column->offset, table->layout->row_bytes,
+                          column->size == sizeof(uint32_t)};
 }
 
-static uint64_t load(const struct ktr_table *table, const struct ktr_column *column, uint32_t row)
+static uint64_t load(struct field field, uint32_t row)
 {
+    const char *at = field.first + (row - 1) * field.stride;
     uint32_t narrow;
     uint64_t wide;
 
-    if (column->size == sizeof narrow) {
-        memcpy(&narrow, field_of(table, column, row), sizeof narrow);
+    if (field.is_narrow) {
+        memcpy(&narrow, at, sizeof narrow);
         return narrow;
     }
-    memcpy(&wide, field_of(table, column, row), sizeof wide);
+    memcpy(&wide, at, sizeof wide);
     return wide;
 }
 
-static void store(struct ktr_table *table, const struct ktr_column *column, uint32_t row,
-                  uint64_t wide)
+static void store(struct field field, uint32_t row, uint64_t wide)
 {
+    char *at = field.first + (row - 1) * field.stride;
     uint32_t narrow = (uint32_t)wide;
 
-    if (column->size == sizeof narrow)
-        memcpy(field_of(table, column, row), &narrow, sizeof narrow);
+    if (field.is_narrow)
+        memcpy(at, &narrow, sizeof narrow);
     else
-        memcpy(field_of(table, column, row), &wide, sizeof wide);
+        memcpy(at, &wide, sizeof wide);
 }
 
 void ktr_table_start(struct ktr_table *table, const struct ktr_layout *layout, void *rows,
@@ -93,40 +103,51 @@ static void learn_keys(struct ktr_table *table, const struct ktr_column *column)
     }
 }
 
-/* A layout has both time columns or neither, so each finds the other beside it. */
-static void gather(struct ktr_table *table, const struct ktr_column *column)
+/* A layout has both time columns or neither, so each finds the other beside it. Returns false if
+ * the field is zero in every row. */
+static bool gather(struct ktr_table *table, const struct ktr_column *column)
 {
     const uint16_t *before = table->before[KTR_LESS_LANE];
-    uint64_t *values = table->values;
+    struct field field = field_of(table, column);
+    uint64_t *values = table->values, any = 0;
     uint32_t count = table->count;
 
     for (uint32_t row = 1; row <= count; row++)
-        values[row] = load(table, column, row);
-    if (column->number == KTR_GAP)
+        any |= values[row] = load(field, row);
+    if (column->number == KTR_GAP) {
+        struct field end = field_of(table, column + 1);
+
         for (uint32_t row = 1; row <= count; row++)
-            values[row] -= before[row] ? load(table, column + 1, before[row]) : 0;
-    if (column->number == KTR_DURATION)
+            any |= values[row] -= before[row] ? load(end, before[row]) : 0;
+    } else if (column->number == KTR_DURATION) {
+        struct field start = field_of(table, column - 1);
+
         for (uint32_t row = 1; row <= count; row++)
-            values[row] -= load(table, column - 1, row);
+            any |= values[row] -= load(start, row);
+    }
+    return any != 0;
 }
 
 /* The start holds the gap until the durations arrive. */
 static void scatter(struct ktr_table *table, const struct ktr_column *column)
 {
     const uint16_t *before = table->before[KTR_LESS_LANE];
+    struct field field = field_of(table, column);
     uint64_t *values = table->values;
     uint32_t count = table->count;
 
     if (column->number == KTR_DURATION) {
-        for (uint32_t row = 1; row <= count; row++) {
-            uint64_t start = values[before[row]] + load(table, column - 1, row);
+        struct field start = field_of(table, column - 1);
 
-            store(table, column - 1, row, start);
-            values[row] += start;
+        for (uint32_t row = 1; row <= count; row++) {
+            uint64_t start_ns = values[before[row]] + load(start, row);
+
+            store(start, row, start_ns);
+            values[row] += start_ns;
         }
     }
     for (uint32_t row = 1; row <= count; row++)
-        store(table, column, row, values[row]);
+        store(field, row, values[row]);
 }
 
 /* Uses up `stored`: each pass keeps only the values that have more bytes. */
@@ -182,7 +203,9 @@ size_t ktr_column_encode(struct ktr_table *table, const struct ktr_column *colum
     uint32_t count = table->count;
     uint64_t any = 0;
 
-    gather(table, column);
+    /* Most columns are empty, and an empty lane or group leaves the rows as they started. */
+    if (!gather(table, column))
+        return 0;
     for (uint32_t i = 0; i < count; i++) {
         uint64_t value = table->values[order[i]] - table->values[before[order[i]]];
 
@@ -200,6 +223,8 @@ bool ktr_column_decode(struct ktr_table *table, const struct ktr_column *column,
     uint64_t *values = table->values;
     uint32_t count = table->count;
 
+    if (!bytes && column->number != KTR_DURATION)
+        return true;
     memset(values, 0, (count + 1) * sizeof *values);
     if (bytes) {
         if (coding >= KTR_CODING_LIMIT ||

@@ -32,8 +32,8 @@ void ktr_table_start(struct ktr_table *table, const struct ktr_layout *layout, v
 size_t ktr_column_encode(struct ktr_table *table, const struct ktr_column *column,
                          struct ktr_planes *planes);
 
-/* Sets the field in every row; `bytes` is NULL for a column that was left out. Returns false if
- * the coding is not allowed or the bytes are not one varint for each row. */
+/* Sets the field in every row, from zero; `bytes` is NULL for a column that was left out. Returns
+ * false if the coding is not allowed or the bytes are not one varint for each row. */
 bool ktr_column_decode(struct ktr_table *table, const struct ktr_column *column, uint64_t coding,
                        const uint8_t *bytes, size_t size);
 

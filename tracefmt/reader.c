@@ -91,6 +91,7 @@ static bool decode_rows(struct ktr_reader *reader, struct span content)
 
     if (!take_varint(&content, &count) || count > KTR_MAX_ROWS || !find_columns(content, columns))
         return false;
+    memset(reader->rows, 0, count * layout->row_bytes);
     ktr_table_start(&reader->table, layout, reader->rows, (uint32_t)count);
     for (int i = 0; i < layout->column_count; i++) {
         const struct stored_column *stored = &columns[layout->columns[i].number];
