@@ -5,32 +5,6 @@
 
 #define BLOCK_BYTES 65536
 
-static uint32_t hash_bytes(const char *key, size_t size)
-{
-    uint64_t hash = size, word = 0;
-    for (; size >= sizeof word; key += sizeof word, size -= sizeof word) {
-        memcpy(&word, key, sizeof word);
-        hash = intern_mix(hash, word);
-    }
-    for (word = 0; size > 0; size--)
-        word = word << 8 | (uint8_t)key[size - 1];
-    return (uint32_t)intern_mix(hash, word);
-}
-
-/* The slot that holds the key, or the empty one where it belongs. */
-static uint32_t *find_slot(const struct intern *set, const void *key, size_t size, uint32_t hash)
-{
-    size_t mask = set->slots.count - 1;
-    for (size_t i = hash & mask;; i = (i + 1) & mask) {
-        uint32_t *slot = &set->slots.at[i];
-        if (*slot == 0)
-            return slot;
-        const struct intern_member *member = &set->members.at[*slot - 1];
-        if (member->hash == hash && member->size == size && memcmp(member->key, key, size) == 0)
-            return slot;
-    }
-}
-
 static bool grow_slots(struct intern *set, struct error *err)
 {
     index_array slots = {0};
@@ -40,7 +14,7 @@ static bool grow_slots(struct intern *set, struct error *err)
     set->slots = slots;
     for (uint32_t i = 0; i < set->members.count; i++) {
         const struct intern_member *member = &set->members.at[i];
-        *find_slot(set, member->key, member->size, member->hash) = i + 1;
+        *intern_slot(set, member->key, member->size, member->hash) = i + 1;
     }
     return true;
 }
@@ -66,25 +40,16 @@ static char *copy_key(struct intern *set, const void *key, size_t size, struct e
     return copy;
 }
 
-uint32_t intern_add(struct intern *set, const void *key, size_t size, struct error *err)
+uint32_t intern_insert(struct intern *set, const void *key, size_t size, struct error *err)
 {
     if (2 * set->members.count >= set->slots.count && !grow_slots(set, err))
         return NONE;
-    uint32_t hash = hash_bytes(key, size);
-    uint32_t *slot = find_slot(set, key, size, hash);
-    if (*slot == 0) {
-        char *copy = copy_key(set, key, size, err);
-        if (!copy ||
-            !ARRAY_PUSH(set->members, err, (struct intern_member){copy, (uint32_t)size, hash}))
-            return NONE;
-        *slot = (uint32_t)set->members.count;
-    }
-    return *slot - 1;
-}
-
-uint32_t intern_find(const struct intern *set, const void *key, size_t size)
-{
-    return set->slots.count ? *find_slot(set, key, size, hash_bytes(key, size)) - 1 : NONE;
+    uint32_t hash = intern_hash(key, size);
+    char *copy = copy_key(set, key, size, err);
+    if (!copy || !ARRAY_PUSH(set->members, err, (struct intern_member){copy, (uint32_t)size, hash}))
+        return NONE;
+    *intern_slot(set, key, size, hash) = (uint32_t)set->members.count;
+    return (uint32_t)set->members.count - 1;
 }
 
 void intern_free(struct intern *set)

@@ -34,7 +34,8 @@ static uint32_t unless_failed(const struct timeline *tl, size_t index)
     return tl->failed ? NONE : (uint32_t)index;
 }
 
-static uint32_t number_key(struct timeline *tl, struct intern *set, const void *key, size_t size)
+INTERN_INLINE uint32_t number_key(struct timeline *tl, struct intern *set, const void *key,
+                                  size_t size)
 {
     uint32_t number = tl->failed ? NONE : intern_add(set, key, size, &tl->failure);
     tl->failed = number == NONE;
