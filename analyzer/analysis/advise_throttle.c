@@ -2,6 +2,7 @@
 #include "analysis/findings.h"
 #include "base/format.h"
 #include "base/sample.h"
+#include "base/search.h"
 
 /* NVML's reasons for a lower clock. The others, such as idleness or a clock that the user set, are
  * no fault. A hardware slowdown of no stated kind may be either. */
@@ -37,15 +38,8 @@ static bool is_throttled(const struct throttling *throttling, const struct readi
 static const struct reading *reading_at(const struct proposal *proposal, int64_t time_ns)
 {
     const struct reading *readings = proposal->inquiry->tl->readings.at;
-    size_t low = 0, high = proposal->tallies.count - 1;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (readings[proposal->tallies.at[middle]].time_ns < time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return &readings[proposal->tallies.at[low]];
+    const index_array *own = &proposal->tallies;
+    return &readings[own->at[SEARCH(i, own->count - 1, readings[own->at[i]].time_ns < time_ns)]];
 }
 
 static void edit_op(const struct change *change, uint32_t index, struct op_plan *plan)

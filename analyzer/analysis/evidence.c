@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/findings.h"
+#include "base/search.h"
 
 /* More ops than the first cannot be told apart in a picture, and fewer than the second show no
  * pattern. */
@@ -40,15 +41,7 @@ static const struct step *typical_step(const struct proposal *proposal)
 /* The place among the device's ops of the first that is not before this one. */
 static size_t place_of(const index_array *ops, uint32_t op)
 {
-    size_t low = 0, high = ops->count - 1;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (ops->at[middle] < op)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return SEARCH(i, ops->count - 1, ops->at[i] < op);
 }
 
 void choose_evidence(struct proposal *proposal)

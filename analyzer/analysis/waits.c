@@ -6,6 +6,7 @@
  * points at work that was enqueued earlier. */
 #include "analysis/study.h"
 #include "base/sample.h"
+#include "base/search.h"
 
 /* How far back to look among the ops that ended last for one that fits. */
 #define MAX_CANDIDATES 16
@@ -32,6 +33,7 @@ struct walk {
     struct intern events;
     index_array event_ops; /* by event: the op that its latest record follows, or NONE */
     bool blind;            /* the process waits on events that the trace does not name */
+    size_t hint;           /* in ops_by_end */
 };
 
 static uint32_t later_of(const struct timeline *tl, uint32_t a, uint32_t b)
@@ -39,23 +41,21 @@ static uint32_t later_of(const struct timeline *tl, uint32_t a, uint32_t b)
     return a == NONE || (b != NONE && tl->ops.at[b].end_ns > tl->ops.at[a].end_ns) ? b : a;
 }
 
+static bool has_ended(const struct walk *walk, uint32_t index, int64_t time_ns)
+{
+    const struct op *op = &walk->study->tl->ops.at[index];
+    uint32_t process = op_process(walk->study->tl, op);
+    return process < walk->process || (process == walk->process && op->end_ns <= time_ns);
+}
+
 /* The process's last op to end by a time, among those enqueued before a call and not on a stream.
  */
-static uint32_t last_ended(const struct walk *walk, int64_t time_ns, uint32_t call,
-                           uint32_t not_stream)
+static uint32_t last_ended(struct walk *walk, int64_t time_ns, uint32_t call, uint32_t not_stream)
 {
     const struct study *study = walk->study;
     const struct timeline *tl = study->tl;
-    size_t low = 0, high = study->ops_by_end.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        const struct op *op = &tl->ops.at[study->ops_by_end.at[middle]];
-        uint32_t process = op_process(tl, op);
-        if (process < walk->process || (process == walk->process && op->end_ns <= time_ns))
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = SEARCH_NEAR(i, study->ops_by_end.count, &walk->hint,
+                             has_ended(walk, study->ops_by_end.at[i], time_ns));
     for (size_t i = low; i > 0 && low - i < MAX_CANDIDATES; i--) {
         uint32_t index = study->ops_by_end.at[i - 1], anchor = study->ops.at[index].anchor;
         const struct op *op = &tl->ops.at[index];
@@ -128,7 +128,7 @@ static void enqueue(struct walk *walk, uint32_t call, uint32_t index)
             later_of(tl, walk->streams.at[caller->stream].awaited, index);
 }
 
-static uint32_t find_waited_op(const struct walk *walk, uint32_t index)
+static uint32_t find_waited_op(struct walk *walk, uint32_t index)
 {
     const struct timeline *tl = walk->study->tl;
     const struct call *call = &tl->calls.at[index];
@@ -153,7 +153,7 @@ static bool outlasts_copy(const struct walk *walk, const struct call *sync, uint
            op_device(tl, op) == walk->devices.at[sync->thread];
 }
 
-static void measure_blocking(const struct walk *walk, uint32_t index)
+static void measure_blocking(struct walk *walk, uint32_t index)
 {
     const struct study *study = walk->study;
     const struct call *call = &study->tl->calls.at[index];

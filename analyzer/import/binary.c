@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #include "base/intern.h"
+#include "base/search.h"
 
 struct symbol {
     uint64_t start, size;
@@ -137,16 +138,8 @@ static bool index_symbols(struct binary *binary, struct error *err)
 static const char *symbol_at(const struct binary *binary, uint64_t address)
 {
     const struct symbol *symbols = binary->symbols.at;
-    size_t low = 0, high = binary->symbols.count;
+    size_t low = SEARCH(i, binary->symbols.count, symbols[i].start <= address);
 
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-
-        if (symbols[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
     if (low == 0 || address - symbols[low - 1].start >= symbols[low - 1].size)
         return NULL;
     return symbols[low - 1].name;

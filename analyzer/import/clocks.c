@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/format.h"
+#include "base/search.h"
 
 /* The clocks are read one after the other. Following that noise would only bend gaps. */
 #define JITTER_NS 2000
@@ -33,6 +34,7 @@ struct clocks {
     ARRAY(struct point) points;
     ARRAY(struct era) eras;
     int64_t largest_step_ns;
+    size_t hint;                /* among an era's points */
     struct intern correlations; /* only when there are steps */
     int64_array call_starts_ns;
 };
@@ -129,8 +131,7 @@ static int64_t cupti_time_ns(const struct point *point)
     return point->host_ns + point->offset_ns;
 }
 
-static int64_t offset_in_era_ns(const struct clocks *clocks, const struct era *era,
-                                int64_t cupti_ns)
+static int64_t offset_in_era_ns(struct clocks *clocks, const struct era *era, int64_t cupti_ns)
 {
     const struct point *low = &clocks->points.at[era->first], *high = &clocks->points.at[era->last];
     double share;
@@ -139,11 +140,9 @@ static int64_t offset_in_era_ns(const struct clocks *clocks, const struct era *e
         return low->offset_ns;
     if (cupti_ns >= cupti_time_ns(high))
         return high->offset_ns;
-    while (high - low > 1) {
-        const struct point *middle = low + (high - low) / 2;
-
-        *(cupti_time_ns(middle) <= cupti_ns ? &low : &high) = middle;
-    }
+    low += SEARCH_NEAR(i, (size_t)(high - low) - 1, &clocks->hint,
+                       cupti_time_ns(low + 1 + i) <= cupti_ns);
+    high = low + 1;
     share = (double)(cupti_ns - cupti_time_ns(low)) /
             (double)(cupti_time_ns(high) - cupti_time_ns(low));
     return low->offset_ns + (int64_t)(share * (double)(high->offset_ns - low->offset_ns));
@@ -161,19 +160,12 @@ static bool starts_after(const struct clocks *clocks, const struct era *era, int
     return era->first > 0 && clocks->points.at[era->first - 1].host_ns > host_ns;
 }
 
-static int64_t host_time_ns(const struct clocks *clocks, int64_t cupti_ns, int64_t not_before_ns)
+static int64_t host_time_ns(struct clocks *clocks, int64_t cupti_ns, int64_t not_before_ns)
 {
-    const struct era *first = clocks->eras.at, *end = first + clocks->eras.count, *last = end - 1;
+    const struct era *first = clocks->eras.at, *end = first + clocks->eras.count;
     int64_t best_ns = INT64_MAX;
 
-    while (first < last) {
-        const struct era *middle = first + (last - first) / 2;
-
-        if (ends_before(clocks, middle, not_before_ns))
-            first = middle + 1;
-        else
-            last = middle;
-    }
+    first += SEARCH(i, clocks->eras.count - 1, ends_before(clocks, first + i, not_before_ns));
     for (const struct era *era = first; era < end && era - first < ERAS_TRIED; era++) {
         int64_t ns = cupti_ns - offset_in_era_ns(clocks, era, cupti_ns);
 
@@ -184,7 +176,7 @@ static int64_t host_time_ns(const struct clocks *clocks, int64_t cupti_ns, int64
     return best_ns < INT64_MAX ? best_ns : cupti_ns - offset_in_era_ns(clocks, first, cupti_ns);
 }
 
-static void move_ops(const struct clocks *clocks, struct timeline *tl, size_t first_op)
+static void move_ops(struct clocks *clocks, struct timeline *tl, size_t first_op)
 {
     int64_t not_before_ns = INT64_MIN; /* an op with no call borrows that of the op before it */
 

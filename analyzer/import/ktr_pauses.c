@@ -1,5 +1,6 @@
 /* Accounts for the stretches of a .ktr file in which the user had collection off. */
 #include "base/format.h"
+#include "base/search.h"
 #include "base/sort.h"
 #include "import/ktr_records.h"
 
@@ -37,15 +38,7 @@ static bool list_pauses(struct ktr_import *in, pause_array *pauses)
 /* How many pauses ended by a time. */
 static size_t pauses_before(const pause_array *pauses, int64_t time_ns)
 {
-    size_t low = 0, high = pauses->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (pauses->at[middle].end_ns <= time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return SEARCH(i, pauses->count, pauses->at[i].end_ns <= time_ns);
 }
 
 /* Otherwise such a trace would look like that of a program that left the GPU alone. */

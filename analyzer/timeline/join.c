@@ -2,7 +2,7 @@
  * until it wraps, so of several calls with one id the nearest in time is taken. */
 #include <stdlib.h>
 
-#include "base/sort.h"
+#include "base/search.h"
 #include "timeline/stages.h"
 
 struct key {
@@ -44,26 +44,6 @@ static bool sort_keys(struct join *join)
     return done || ARRAY_SORT(join->keys, compare_keys, join->err);
 }
 
-/* The first key that is not below `id`. It usually lies just after the last one found. */
-static size_t seek(struct join *join, uint64_t id)
-{
-    const struct key *keys = join->keys.at;
-    size_t low = 0, high = join->sorted, near = join->hint + 16;
-    if (join->hint > 0 && keys[join->hint - 1].id < id) {
-        low = join->hint;
-        if (near < high && keys[near].id >= id)
-            high = near;
-    }
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (keys[middle].id < id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return join->hint = low;
-}
-
 /* Ids wrap after hours, so no real trace repeats one this often. The limit keeps the join linear on
  * a damaged trace. */
 #define MAX_CALLS_PER_ID 256
@@ -74,7 +54,8 @@ static uint32_t find_call(struct join *join, uint32_t process, uint32_t correlat
     uint64_t id = key_id(process, correlation);
     uint32_t best = NONE;
     const struct call *calls = join->tl->calls.at;
-    size_t first = seek(join, id), end = MIN(join->sorted, first + MAX_CALLS_PER_ID);
+    size_t first = SEARCH_NEAR(i, join->sorted, &join->hint, join->keys.at[i].id < id);
+    size_t end = MIN(join->sorted, first + MAX_CALLS_PER_ID);
     for (size_t i = first; i < end && join->keys.at[i].id == id; i++) {
         uint32_t call = join->keys.at[i].call;
         if (best == NONE ||
