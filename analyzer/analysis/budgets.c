@@ -4,6 +4,7 @@
 
 #include "analysis/study.h"
 #include "base/format.h"
+#include "base/search.h"
 
 /* A stage is the cause only if it explains this share of how much longer the missed steps took. */
 #define MIN_EXPLAINED_SHARE 0.25
@@ -78,15 +79,9 @@ static const struct step *step_of(const struct inquest *inquest, uint32_t index)
         return study->ops.at[op].step != NONE && number < note->step_count ? &steps[number] : NULL;
     }
     const struct range *range = &study->tl->ranges.at[index];
-    size_t low = 0, high = note->step_count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        uint32_t call = steps[middle].first_call;
-        if (call == NONE || study->tl->calls.at[call].start_ns <= range->start_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = SEARCH(i, note->step_count,
+                        steps[i].first_call == NONE ||
+                            study->tl->calls.at[steps[i].first_call].start_ns <= range->start_ns);
     return low && range->end_ns <= steps[low - 1].end_ns ? &steps[low - 1] : NULL;
 }
 
@@ -94,6 +89,7 @@ static bool gather_suspects(struct inquest *inquest)
 {
     struct study *study = inquest->study;
     const struct timeline *tl = study->tl;
+    const struct step *latest = NULL;
     for (uint32_t i = 0; i < tl->ranges.count; i++) {
         const struct range *range = &tl->ranges.at[i];
         uint32_t name = study->ranges.at[i].stage;
@@ -102,6 +98,8 @@ static bool gather_suspects(struct inquest *inquest)
                 study->devices.at[inquest->budget.device].process)
             continue;
         const struct step *step = step_of(inquest, i);
+        if (step && (!latest || step > latest))
+            leap_past(latest = step);
         if (!step || !counts(step))
             continue;
         uint32_t number = intern_add(&inquest->names, &name, sizeof name, study->err);

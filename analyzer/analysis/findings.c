@@ -147,6 +147,7 @@ static bool consult_advisors(const struct inquiry *inquiry)
 {
     struct package package = {.best = inquiry->baseline};
     struct proposal *kept[COUNT_OF(advisors)] = {0};
+    int64_array spare_marks = {0}; /* clearing them costs far less than new pages do */
     bool ok = true;
     for (size_t i = 0; ok && i < COUNT_OF(advisors); i++) {
         struct proposal *proposal = calloc(1, advisors[i]->size);
@@ -154,14 +155,21 @@ static bool consult_advisors(const struct inquiry *inquiry)
             ok = error_set(inquiry->study->err, "out of memory");
             break;
         }
-        *proposal = (struct proposal){advisors[i]->change, inquiry, .site = NONE, .call = NONE};
+        *proposal = (struct proposal){advisors[i]->change, inquiry, .marks = spare_marks,
+                                      .site = NONE, .call = NONE};
+        spare_marks = (int64_array){0};
         size_t count = package.count;
         ok = weigh(advisors[i], proposal, &package);
-        if (package.count > count)
+        if (package.count > count) {
             kept[i] = proposal;
-        else
-            proposal_free(proposal);
+            continue;
+        }
+        spare_marks = proposal->marks;
+        spare_marks.count = 0;
+        proposal->marks = (int64_array){0};
+        proposal_free(proposal);
     }
+    ARRAY_FREE(spare_marks);
     ok = ok && (package.count == 0 || combine(inquiry, &package));
     for (size_t i = 0; i < COUNT_OF(kept); i++)
         proposal_free(kept[i]);

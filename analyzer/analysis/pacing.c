@@ -71,6 +71,7 @@ static bool measure_beats(const struct study *study, uint32_t device, struct bea
         const struct step *step = &study->out->steps.at[note->first_step + i];
         if (step->warmup || step->first_call == NONE || step[1].first_call == NONE)
             continue;
+        leap_past(step);
         beats->steps++;
         struct stretch rest = longest_pause(study, device, step->last_call, step[1].first_call);
         int64_t rest_ns = rest.end_ns - rest.start_ns;

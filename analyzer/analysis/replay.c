@@ -327,6 +327,7 @@ static bool read_outcome(struct player *player, struct outcome *outcome)
     const struct step *steps = &study->out->steps.at[note->first_step];
     struct extent *extents = player->steps.at;
     for (uint32_t i = 0; i < note->step_count; i++) {
+        leap_past(&steps[i]);
         if (study->ops.at[steps[i].first_op].anchor == NONE)
             extents[i].start_ns = steps[i].start_ns;
         /* A stream that only runs ahead of the rest, as a prefetch may, does not set the pace. */

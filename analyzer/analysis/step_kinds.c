@@ -79,6 +79,7 @@ static uint32_t assign_kinds(struct step *steps, const sequence *tokens, const c
         steps[i].kind = find_kind(&kinds, tokens, cuts->at[i], i == 0 || i + 1 == cuts->count);
         kinds.at[steps[i].kind].total_ns += step_time_ns(&steps[i]);
         kinds.at[steps[i].kind].steps++;
+        leap_past(&steps[i]);
     }
     /* A step that never comes again is no loop, however long it takes. */
     for (uint32_t i = 0; i < kinds.count; i++)

@@ -5,6 +5,7 @@
 
 #include "analysis/analysis.h"
 #include "base/sort.h"
+#include "base/spill.h"
 
 #define US INT64_C(1000)
 #define MS INT64_C(1000000)
@@ -174,6 +175,14 @@ static inline int64_t shape_blocks(const struct shape *shape)
 static inline int64_t step_time_ns(const struct step *step)
 {
     return step->period_ns == NO_VALUE ? step->end_ns - step->start_ns : step->period_ns;
+}
+
+/* For a walk that reads only a few records of each step, and so leaps through them. */
+static inline void leap_past(const struct step *step)
+{
+    const uint32_t ops_per_trim = 1 << 16; /* with their calls and notes, tens of megabytes */
+    if (step->first_op % ops_per_trim + step->op_count >= ops_per_trim)
+        spill_trim();
 }
 
 /* Whether an op starts in the time that its device's verdict describes. */

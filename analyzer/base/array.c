@@ -9,6 +9,9 @@
 /* Below this an array is not worth a file, whatever the others have taken. */
 #define SMALL_BYTES (1 << 20)
 
+/* The more has spilled, the more of it a scan can make resident at once, so the heap makes way. */
+#define SPILLED_PER_HEAP_BYTE 4
+
 size_t array_heap_budget_bytes = (size_t)256 << 20;
 static atomic_size_t heap_bytes;
 
@@ -31,8 +34,8 @@ bool array_reserve(struct array *array, size_t item_size, size_t capacity, struc
         capacity = roomy;
 
     size_t size = capacity * item_size;
-    bool fits =
-        size < SMALL_BYTES || heap_bytes - array->heap_bytes + size <= array_heap_budget_bytes;
+    size_t taken = heap_bytes - array->heap_bytes + spill_total_bytes() / SPILLED_PER_HEAP_BYTE;
+    bool fits = size < SMALL_BYTES || taken + size <= array_heap_budget_bytes;
     void *at = NULL;
     if (fits && !array->spill) {
         if (!(at = realloc(array->at, size)))

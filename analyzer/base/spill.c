@@ -1,13 +1,15 @@
 /* A spill's disk space is reserved before it is mapped, so a full disk is an error and not a
  * SIGBUS. The kernel would leave touched pages in the process for as long as the machine has room,
  * so while any spill exists a thread hands them back to the page cache. That loses nothing, because
- * the mappings are shared. */
+ * the mappings are shared. Where the file system has huge pages they are used, since otherwise
+ * the faults of a large trace cost as much as its analysis. */
 #include "base/spill.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,10 +17,12 @@
 #include <time.h>
 #include <unistd.h>
 
-/* With the heap's share, this keeps the analyzer under 512 MiB. A scan touches a few tens of
- * megabytes between two looks. */
+/* With the heap's share, this keeps the analyzer under 512 MiB. A scan touches a few megabytes
+ * between two looks, and leaves room for the thread to be late. */
 #define RESIDENT_LIMIT_BYTES (96L << 20)
-#define LOOK_INTERVAL_NS 10000000
+#define LOOK_INTERVAL_NS 1000000
+
+#define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
 struct spill {
     struct spill *next;
@@ -30,6 +34,7 @@ struct spill {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards the list and each mapping */
 static struct spill *spills;
 static bool trimming;
+static atomic_size_t total_bytes;
 
 /* The process's resident file pages, or LONG_MAX where /proc does not tell. */
 static long resident_bytes(void)
@@ -47,14 +52,21 @@ static long resident_bytes(void)
     return size > 0 ? pages * sysconf(_SC_PAGESIZE) : LONG_MAX;
 }
 
-static void *trim(void *unused)
+void spill_trim(void)
+{
+    pthread_mutex_lock(&lock);
+    for (struct spill *spill = spills; spill; spill = spill->next)
+        madvise(spill->at, spill->size, MADV_DONTNEED);
+    pthread_mutex_unlock(&lock);
+}
+
+static void *keep_trimming(void *unused)
 {
     for (bool wanted = true; wanted;) {
         nanosleep(&(struct timespec){.tv_nsec = LOOK_INTERVAL_NS}, NULL);
-        bool over = resident_bytes() > RESIDENT_LIMIT_BYTES;
+        if (resident_bytes() > RESIDENT_LIMIT_BYTES)
+            spill_trim();
         pthread_mutex_lock(&lock);
-        for (struct spill *spill = spills; over && spill; spill = spill->next)
-            madvise(spill->at, spill->size, MADV_DONTNEED);
         wanted = trimming = spills != NULL;
         pthread_mutex_unlock(&lock);
     }
@@ -66,7 +78,7 @@ static void enlist(struct spill *spill)
     pthread_t thread;
     spill->next = spills;
     spills = spill;
-    if (!trimming && pthread_create(&thread, NULL, trim, NULL) == 0) {
+    if (!trimming && pthread_create(&thread, NULL, keep_trimming, NULL) == 0) {
         pthread_detach(thread);
         trimming = true;
     }
@@ -85,6 +97,9 @@ static int open_unlinked(const char *directory)
 /* Returns 0 or an errno value. */
 static int map(struct spill *spill, size_t size)
 {
+    if (size <= spill->size)
+        return 0;
+    size += -size % HUGE_PAGE_BYTES;
     int failure = posix_fallocate(spill->fd, (off_t)spill->size, (off_t)(size - spill->size));
     if (failure)
         return failure;
@@ -96,6 +111,8 @@ static int map(struct spill *spill, size_t size)
     } else {
         if (!spill->at)
             enlist(spill);
+        madvise(at, size, MADV_HUGEPAGE);
+        total_bytes += size - spill->size;
         spill->at = at;
         spill->size = size;
     }
@@ -136,10 +153,16 @@ void spill_free(struct spill *spill)
         while (*link != spill)
             link = &(*link)->next;
         *link = spill->next;
+        total_bytes -= spill->size;
         pthread_mutex_unlock(&lock);
         munmap(spill->at, spill->size);
     }
     if (spill->fd >= 0)
         close(spill->fd);
     free(spill);
+}
+
+size_t spill_total_bytes(void)
+{
+    return total_bytes;
 }

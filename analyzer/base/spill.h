@@ -13,4 +13,10 @@ struct spill;
 void *spill_grow(struct spill **spill, size_t size, struct error *err);
 void spill_free(struct spill *spill);
 
+size_t spill_total_bytes(void);
+
+/* Hands every spill's pages back to the page cache now. A thread does this often enough for a scan,
+ * but one fault may map megabytes, so a walk that leaps through an array outruns it. */
+void spill_trim(void);
+
 #endif
