@@ -51,8 +51,9 @@ static const char *find_record(const struct batch *batch, const struct column *c
 static int bind_column(const struct batch *batch, sqlite3_stmt *insert, int slot,
                        const struct column *column, size_t row)
 {
+    /* Given no key, SQLite takes the next and appends without a search. */
     if (column->type == COLUMN_ROW)
-        return sqlite3_bind_int64(insert, slot, (int64_t)row);
+        return row == 0 ? sqlite3_bind_int64(insert, slot, 0) : SQLITE_OK;
     const char *record = find_record(batch, column, row);
     if (!record)
         return SQLITE_OK;
