@@ -30,13 +30,13 @@ struct session {
     int32_t mpi_rank; /* the lowest in the file */
 };
 
-static bool set_start(void *context, sqlite3_stmt *row)
+static bool set_start(void *context, sqlite3_value **row)
 {
     ((struct session *)context)->start_ns = row_int(row, 0);
     return true;
 }
 
-static bool set_host(void *context, sqlite3_stmt *row)
+static bool set_host(void *context, sqlite3_value **row)
 {
     struct session *session = context;
     (void)snprintf(session->host, sizeof session->host, "%s", row_text(row, 0));
@@ -48,7 +48,7 @@ static int32_t count_or_unknown(int64_t value)
     return value >= 0 && value <= INT32_MAX ? (int32_t)value : -1;
 }
 
-static bool set_mpi_rank(void *context, sqlite3_stmt *row)
+static bool set_mpi_rank(void *context, sqlite3_value **row)
 {
     ((struct session *)context)->mpi_rank = count_or_unknown(row_int_or(row, 0, -1));
     return true;
@@ -66,7 +66,7 @@ static void read_variable(const char *text, const char *prefix, int32_t *value)
     *value = end > text ? count_or_unknown(number) : -1;
 }
 
-static bool set_job(void *context, sqlite3_stmt *row)
+static bool set_job(void *context, sqlite3_value **row)
 {
     struct session *session = context;
     for (size_t i = 0; i < COUNT_OF(launchers); i++) {
@@ -128,13 +128,13 @@ static void apply_session(struct nsight *in, const struct session *session)
 }
 
 /* The process that a row's first column names, or NULL if it is not kept. */
-static struct process *process_of(struct nsight *in, sqlite3_stmt *row)
+static struct process *process_of(struct nsight *in, sqlite3_value **row)
 {
     uint32_t index = row_has(row, 0) ? nsight_known_process(in, row_int(row, 0)) : NONE;
     return index == NONE ? NULL : &in->tl->processes.at[index];
 }
 
-static bool name_process(void *context, sqlite3_stmt *row)
+static bool name_process(void *context, sqlite3_value **row)
 {
     struct process *process = process_of(context, row);
     if (process)
@@ -142,7 +142,7 @@ static bool name_process(void *context, sqlite3_stmt *row)
     return true;
 }
 
-static bool rank_process(void *context, sqlite3_stmt *row)
+static bool rank_process(void *context, sqlite3_value **row)
 {
     struct process *process = process_of(context, row);
     if (process)
@@ -151,7 +151,7 @@ static bool rank_process(void *context, sqlite3_stmt *row)
 }
 
 /* A name given through NVTX stands. The first thread bears the program's name. */
-static bool name_thread(void *context, sqlite3_stmt *row)
+static bool name_thread(void *context, sqlite3_value **row)
 {
     struct nsight *in = context;
     struct process *process = process_of(in, row);
@@ -167,7 +167,7 @@ static bool name_thread(void *context, sqlite3_stmt *row)
 }
 
 /* Most diagnostics are routine, or are about CPU sampling and other things that are not read. */
-static bool pass_on_loss(void *context, sqlite3_stmt *row)
+static bool pass_on_loss(void *context, sqlite3_value **row)
 {
     struct nsight *in = context;
     const char *text = row_text(row, 1);

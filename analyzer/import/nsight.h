@@ -54,7 +54,7 @@ bool nsight_note(struct nsight *in, bool ok);
 bool nsight_scan(struct nsight *in, const struct nsight_query *query, nsight_visitor *visit);
 
 /* The timeline's string for a column that holds an id in StringIds, or text. */
-uint32_t nsight_string(struct nsight *in, sqlite3_stmt *row, int column);
+uint32_t nsight_string(struct nsight *in, sqlite3_value **row, int column);
 
 /* These take the global id of a thread or a process, and add what is new. Where a row has none, the
  * id is zero and stands for the file's first process. */

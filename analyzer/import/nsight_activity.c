@@ -68,7 +68,7 @@ static const struct {
     [13] = {PEER_TO_PEER, true},
 };
 
-static enum memory memory_of(sqlite3_stmt *row, int column)
+static enum memory memory_of(sqlite3_value **row, int column)
 {
     /* The last four are an array, managed memory, and static device and managed variables. */
     static const enum memory kinds[] = {
@@ -80,7 +80,7 @@ static enum memory memory_of(sqlite3_stmt *row, int column)
 }
 
 /* False for a row that lacks a time, which is counted. */
-static bool read_times(struct nsight *in, sqlite3_stmt *row, int64_t *start_ns, int64_t *end_ns)
+static bool read_times(struct nsight *in, sqlite3_value **row, int64_t *start_ns, int64_t *end_ns)
 {
     if (!row_has(row, START) || !row_has(row, END)) {
         in->untimed_rows++;
@@ -93,7 +93,7 @@ static bool read_times(struct nsight *in, sqlite3_stmt *row, int64_t *start_ns, 
     return true;
 }
 
-static bool add_op(struct nsight *in, sqlite3_stmt *row, const struct shape *shape, int64_t bytes)
+static bool add_op(struct nsight *in, sqlite3_value **row, const struct shape *shape, int64_t bytes)
 {
     struct op op = {
         .bytes = bytes > 0 ? (uint64_t)bytes : 0,
@@ -112,13 +112,13 @@ static bool add_op(struct nsight *in, sqlite3_stmt *row, const struct shape *sha
     return !in->tl->failed;
 }
 
-static uint32_t name_or(struct nsight *in, sqlite3_stmt *row, int column, const char *unnamed)
+static uint32_t name_or(struct nsight *in, sqlite3_value **row, int column, const char *unnamed)
 {
     uint32_t name = nsight_string(in, row, column);
     return name ? name : timeline_string(in->tl, unnamed);
 }
 
-static bool add_kernel(void *context, sqlite3_stmt *row)
+static bool add_kernel(void *context, sqlite3_value **row)
 {
     struct shape shape = {
         .kind = OP_KERNEL,
@@ -133,7 +133,7 @@ static bool add_kernel(void *context, sqlite3_stmt *row)
     return add_op(context, row, &shape, 0);
 }
 
-static bool add_copy(void *context, sqlite3_stmt *row)
+static bool add_copy(void *context, sqlite3_value **row)
 {
     uint32_t kind = row_u32(row, COPY_KIND);
     kind = kind < COUNT_OF(copy_kinds) ? kind : 0;
@@ -147,13 +147,13 @@ static bool add_copy(void *context, sqlite3_stmt *row)
     return add_op(context, row, &shape, row_int(row, BYTES));
 }
 
-static bool add_memset(void *context, sqlite3_stmt *row)
+static bool add_memset(void *context, sqlite3_value **row)
 {
     struct shape shape = {.kind = OP_MEMSET, .target_memory = memory_of(row, TARGET_MEMORY)};
     return add_op(context, row, &shape, row_int(row, BYTES));
 }
 
-static bool add_whole_graph(void *context, sqlite3_stmt *row)
+static bool add_whole_graph(void *context, sqlite3_value **row)
 {
     struct nsight *in = context;
     struct shape shape = {
@@ -169,7 +169,8 @@ enum {
     CALL_CORRELATION,
     CALL_NAME,
     CALL_RESULT,
-    CALL_STACK
+    CALL_STACK,
+    CALL_CLASS
 };
 static const char *const call_columns[] = {
     "start",       "end",        "globalTid", "correlationId", "nameId|name", "returnValue",
@@ -177,7 +178,7 @@ static const char *const call_columns[] = {
 };
 
 /* A call whose stack was taken has a second row, of this class, which holds the stack. */
-#define STACK_CLASS "67"
+#define STACK_CLASS 67
 
 struct calls {
     struct nsight *in;
@@ -185,7 +186,7 @@ struct calls {
     struct nsight_map second_of; /* thread and correlation */
 };
 
-static bool read_call(struct nsight *in, sqlite3_stmt *row, struct call *call)
+static bool read_call(struct nsight *in, sqlite3_value **row, struct call *call)
 {
     *call = (struct call){
         .stream = NONE,
@@ -202,43 +203,39 @@ static bool read_call(struct nsight *in, sqlite3_stmt *row, struct call *call)
     return true;
 }
 
-static bool keep_second_row(void *context, sqlite3_stmt *row)
+static bool add_call(void *context, sqlite3_value **row)
 {
     struct calls *calls = context;
     struct call call;
     if (!read_call(calls->in, row, &call))
         return true;
+    if (row_int(row, CALL_CLASS) != STACK_CLASS) {
+        timeline_add_call(calls->in->tl, &call);
+        return !calls->in->tl->failed;
+    }
     if (call.correlation)
         nsight_keep(calls->in, &calls->second_of, call.thread, call.correlation,
                     (uint32_t)calls->seconds.count);
     return nsight_note(calls->in, ARRAY_PUSH(calls->seconds, calls->in->file.err, call));
 }
 
-static bool add_call(void *context, sqlite3_stmt *row)
+static void take_stack(struct calls *calls, struct call *call)
 {
-    struct calls *calls = context;
-    struct call call;
-    if (!read_call(calls->in, row, &call))
-        return true;
-    uint32_t second = nsight_find(&calls->second_of, call.thread, call.correlation);
+    uint32_t second = nsight_find(&calls->second_of, call->thread, call->correlation);
     if (second < calls->seconds.count) {
-        call.site = call.site == NONE ? calls->seconds.at[second].site : call.site;
+        call->site = call->site == NONE ? calls->seconds.at[second].site : call->site;
         calls->seconds.at[second].api = NONE;
     }
-    timeline_add_call(calls->in->tl, &call);
-    return !calls->in->tl->failed;
 }
 
 static bool read_calls(struct nsight *in)
 {
-    static const char table[] = "CUPTI_ACTIVITY_KIND_RUNTIME";
-    static const struct nsight_query seconds = {table, call_columns,
-                                                "WHERE eventClass = " STACK_CLASS};
-    static const struct nsight_query firsts = {table, call_columns,
-                                               "WHERE eventClass IS NOT " STACK_CLASS};
+    static const struct nsight_query query = {"CUPTI_ACTIVITY_KIND_RUNTIME", call_columns, NULL};
     struct calls calls = {.in = in};
-    bool ok = nsight_file_scan(&in->file, &seconds, keep_second_row, &calls) &&
-              nsight_file_scan(&in->file, &firsts, add_call, &calls);
+    size_t first = in->tl->calls.count;
+    bool ok = nsight_file_scan(&in->file, &query, add_call, &calls);
+    for (size_t i = first; calls.seconds.count > 0 && i < in->tl->calls.count; i++)
+        take_stack(&calls, &in->tl->calls.at[i]);
     ARRAY_EACH (call, calls.seconds)
         if (call->api != NONE)
             timeline_add_call(in->tl, call);
@@ -256,7 +253,7 @@ static const char *const link_columns[] = {
     "start|timestamp", "eventId", "globalPid", "deviceId", "streamId", "correlationId", NULL,
 };
 
-static bool add_link(void *context, sqlite3_stmt *row)
+static bool add_link(void *context, sqlite3_value **row)
 {
     struct nsight *in = context;
     uint32_t event = row_u32(row, LINK_EVENT);

@@ -58,7 +58,7 @@ static uint32_t uuid_string(struct timeline *tl, const char *text)
     return timeline_format(tl, "%s%s", prefixed ? "" : "GPU-", text);
 }
 
-static bool add_gpu(void *context, sqlite3_stmt *row)
+static bool add_gpu(void *context, sqlite3_value **row)
 {
     struct nsight *in = context;
     uint32_t reserved = row_u32(row, GPU_SHARED_BYTES) - row_u32(row, GPU_BLOCK_SHARED_BYTES);
@@ -81,7 +81,7 @@ static bool add_gpu(void *context, sqlite3_stmt *row)
     return ARRAY_PUSH(in->gpus, in->file.err, gpu);
 }
 
-static bool add_view(void *context, sqlite3_stmt *row)
+static bool add_view(void *context, sqlite3_value **row)
 {
     struct nsight *in = context;
     struct nsight_view view = {row_int(row, 0), row_int(row, 1), row_int(row, 2),

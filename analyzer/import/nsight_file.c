@@ -174,28 +174,36 @@ bool nsight_file_is_export(const struct nsight_file *file)
 static void append_column(sqlite3_str *sql, const struct nsight_file *file, const char *table,
                           const char *spellings)
 {
+    bool several = strchr(spellings, '|');
     int found = 0;
     for (const char *at = spellings; *at; at += *at == '|') {
         char name[64];
         int length = (int)strcspn(at, "|");
         (void)snprintf(name, sizeof name, "%.*s", length, at);
         if (has_column(file, table, name))
-            sqlite3_str_appendf(sql, "%s[%s]", found++ ? ", " : "coalesce(", name);
+            sqlite3_str_appendf(sql, "%s[%s]", found++ ? ", " : several ? "coalesce(" : "", name);
         at += length;
     }
-    sqlite3_str_appendf(sql, "%s AS [%.*s]", found ? ", NULL)" : "NULL",
+    sqlite3_str_appendf(sql, "%s AS [%.*s]",
+                        !found    ? "NULL"
+                        : several ? ", NULL)"
+                                  : "",
                         (int)strcspn(spellings, "|"), spellings);
 }
 
-static bool prepare(struct nsight_file *file, const struct nsight_query *query,
-                    sqlite3_stmt **statement)
+static void append_query(sqlite3_str *sql, const struct nsight_file *file,
+                         const struct nsight_query *query)
 {
-    sqlite3_str *text = sqlite3_str_new(file->db);
     for (size_t i = 0; query->columns[i]; i++) {
-        sqlite3_str_appendall(text, i ? ", " : "SELECT ");
-        append_column(text, file, query->table, query->columns[i]);
+        sqlite3_str_appendall(sql, i ? ", " : "SELECT ");
+        append_column(sql, file, query->table, query->columns[i]);
     }
-    sqlite3_str_appendf(text, " FROM %s %s", query->table, query->clauses ? query->clauses : "");
+    sqlite3_str_appendf(sql, " FROM %s %s", query->table, query->clauses ? query->clauses : "");
+}
+
+/* Frees the text. */
+static bool prepare(struct nsight_file *file, sqlite3_str *text, sqlite3_stmt **statement)
+{
     char *sql = sqlite3_str_finish(text);
     bool ok =
         sql ? sqlite3_prepare_v2(file->db, sql, -1, statement, NULL) == SQLITE_OK || fail(file)
@@ -204,16 +212,49 @@ static bool prepare(struct nsight_file *file, const struct nsight_query *query,
     return ok;
 }
 
+struct scan {
+    nsight_visitor *visit;
+    void *context;
+    bool stopped;
+};
+
+static void take_row(sqlite3_context *call, int count, sqlite3_value **row)
+{
+    struct scan *scan = sqlite3_user_data(call);
+    (void)count;
+    scan->stopped = !scan->visit(scan->context, row);
+    if (scan->stopped)
+        sqlite3_result_error_code(call, SQLITE_ABORT);
+}
+
+static void take_end(sqlite3_context *call)
+{
+    (void)call;
+}
+
+/* SQLite hands rows to an aggregate in two thirds of the time that stepping through them takes, and
+ * keeps the order of its subquery. */
 bool nsight_file_scan(struct nsight_file *file, const struct nsight_query *query,
                       nsight_visitor *visit, void *context)
 {
     if (!nsight_file_has(file, query->table))
         return true;
-    sqlite3_stmt *row = NULL;
-    bool ok = prepare(file, query, &row);
-    for (int code; ok && (code = sqlite3_step(row)) != SQLITE_DONE;)
-        ok = code == SQLITE_ROW ? visit(context, row) : fail(file);
-    sqlite3_finalize(row);
+    struct scan scan = {visit, context, false};
+    sqlite3_reset(file->string_by_id); /* no function can be replaced while a statement runs */
+    if (sqlite3_create_function(file->db, "take", -1, SQLITE_UTF8 | SQLITE_DIRECTONLY, &scan, NULL,
+                                take_row, take_end) != SQLITE_OK)
+        return fail(file);
+    sqlite3_str *sql = sqlite3_str_new(file->db);
+    for (const char *const *column = query->columns; *column; column++)
+        sqlite3_str_appendf(sql, "%s[%.*s]", column == query->columns ? "SELECT take(" : ", ",
+                            (int)strcspn(*column, "|"), *column);
+    sqlite3_str_appendall(sql, ") FROM (");
+    append_query(sql, file, query);
+    sqlite3_str_appendall(sql, ")");
+    sqlite3_stmt *statement = NULL;
+    bool ok = prepare(file, sql, &statement) &&
+              (sqlite3_step(statement) == SQLITE_ROW || (!scan.stopped && fail(file)));
+    sqlite3_finalize(statement);
     return ok;
 }
 
@@ -224,12 +265,16 @@ bool nsight_file_string(struct nsight_file *file, int64_t id, const char **text)
     *text = "";
     if (!nsight_file_has(file, query.table))
         return true;
-    if (!file->string_by_id && !prepare(file, &query, &file->string_by_id))
-        return false;
+    if (!file->string_by_id) {
+        sqlite3_str *sql = sqlite3_str_new(file->db);
+        append_query(sql, file, &query);
+        if (!prepare(file, sql, &file->string_by_id))
+            return false;
+    }
     sqlite3_reset(file->string_by_id);
     sqlite3_bind_int64(file->string_by_id, 1, id);
     int code = sqlite3_step(file->string_by_id);
     if (code == SQLITE_ROW)
-        *text = row_text(file->string_by_id, 0);
+        *text = (const char *)sqlite3_column_text(file->string_by_id, 0) ?: "";
     return code == SQLITE_ROW || code == SQLITE_DONE || fail(file);
 }

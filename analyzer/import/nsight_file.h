@@ -35,39 +35,41 @@ struct nsight_query {
     const char *clauses; /* WHERE and the like, or NULL */
 };
 
-/* Calls `visit` with each row, and stops when it fails. */
-typedef bool nsight_visitor(void *context, sqlite3_stmt *row);
+/* Calls `visit` with each row, and stops when it fails. A row has the query's columns and no more.
+ */
+typedef bool nsight_visitor(void *context, sqlite3_value **row);
 bool nsight_file_scan(struct nsight_file *file, const struct nsight_query *query,
                       nsight_visitor *visit, void *context);
 
-/* The text of an id in StringIds, or "" if it has none. It is valid until the next such call. */
+/* The text of an id in StringIds, or "" if it has none. It is valid until the next such call or
+ * scan. */
 bool nsight_file_string(struct nsight_file *file, int64_t id, const char **text);
 
-static inline bool row_has(sqlite3_stmt *row, int column)
+static inline bool row_has(sqlite3_value **row, int column)
 {
-    return sqlite3_column_type(row, column) != SQLITE_NULL;
+    return sqlite3_value_type(row[column]) != SQLITE_NULL;
 }
 
 /* NULL reads as zero, `absent` or "". */
 
-static inline int64_t row_int(sqlite3_stmt *row, int column)
+static inline int64_t row_int(sqlite3_value **row, int column)
 {
-    return sqlite3_column_int64(row, column);
+    return sqlite3_value_int64(row[column]);
 }
 
-static inline uint32_t row_u32(sqlite3_stmt *row, int column)
+static inline uint32_t row_u32(sqlite3_value **row, int column)
 {
     return (uint32_t)row_int(row, column);
 }
 
-static inline int64_t row_int_or(sqlite3_stmt *row, int column, int64_t absent)
+static inline int64_t row_int_or(sqlite3_value **row, int column, int64_t absent)
 {
     return row_has(row, column) ? row_int(row, column) : absent;
 }
 
-static inline const char *row_text(sqlite3_stmt *row, int column)
+static inline const char *row_text(sqlite3_value **row, int column)
 {
-    const unsigned char *text = sqlite3_column_text(row, column);
+    const unsigned char *text = sqlite3_value_text(row[column]);
     return text ? (const char *)text : "";
 }
 

@@ -53,9 +53,9 @@ bool nsight_scan(struct nsight *in, const struct nsight_query *query, nsight_vis
 
 /* StringIds also holds the program's output and every sampled symbol, so only what is asked for is
  * read. */
-uint32_t nsight_string(struct nsight *in, sqlite3_stmt *row, int column)
+uint32_t nsight_string(struct nsight *in, sqlite3_value **row, int column)
 {
-    if (sqlite3_column_type(row, column) != SQLITE_INTEGER)
+    if (sqlite3_value_type(row[column]) != SQLITE_INTEGER)
         return timeline_string(in->tl, row_text(row, column));
     int64_t id = row_int(row, column);
     uint32_t string = nsight_find(&in->strings, id, 0);

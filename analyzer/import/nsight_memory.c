@@ -16,7 +16,7 @@ struct usage_reader {
     ledger entries;
 };
 
-static bool add_entry(void *context, sqlite3_stmt *row)
+static bool add_entry(void *context, sqlite3_value **row)
 {
     struct usage_reader *reading = context;
     struct ledger_entry entry = {

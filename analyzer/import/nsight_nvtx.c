@@ -23,13 +23,13 @@ static const char *const columns[] = {
 };
 
 /* A registered string comes as an id. */
-static const char *text_of(struct nsight *in, sqlite3_stmt *row)
+static const char *text_of(struct nsight *in, sqlite3_value **row)
 {
     const char *text = row_text(row, TEXT);
     return *text ? text : timeline_text(in->tl, nsight_string(in, row, TEXT_ID));
 }
 
-static bool add_name(void *context, sqlite3_stmt *row)
+static bool add_name(void *context, sqlite3_value **row)
 {
     struct nsight *in = context;
     int64_t global_id = row_int(row, THREAD);
@@ -54,7 +54,7 @@ static size_t plain_length(const char *text)
     return strlen(text);
 }
 
-static uint32_t range_name(struct nsight *in, sqlite3_stmt *row, const char *text)
+static uint32_t range_name(struct nsight *in, sqlite3_value **row, const char *text)
 {
     uint32_t domain =
         nsight_find(&in->domains, row_int(row, THREAD) >> NSIGHT_ID_BITS, row_int(row, DOMAIN));
@@ -65,7 +65,7 @@ static uint32_t range_name(struct nsight *in, sqlite3_stmt *row, const char *tex
                            (int)plain_length(text), text);
 }
 
-static bool add_range(void *context, sqlite3_stmt *row)
+static bool add_range(void *context, sqlite3_value **row)
 {
     struct nsight *in = context;
     if (!row_has(row, START)) {

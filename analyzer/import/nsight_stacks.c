@@ -70,7 +70,7 @@ static bool is_profilers(const struct stack_frame *frame)
            frame->function[0] == '[' || (!*frame->function && !*frame->module);
 }
 
-static bool add_frame(void *context, sqlite3_stmt *row)
+static bool add_frame(void *context, sqlite3_value **row)
 {
     struct stacks *stacks = context;
     struct nsight *in = stacks->in;
