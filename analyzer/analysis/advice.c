@@ -52,10 +52,15 @@ int64_t pause_between(const struct study *study, uint32_t call, uint32_t next)
     return call_entry_ns(&calls[next]) - calls[sync == NONE ? call : sync].end_ns;
 }
 
+void set_mark(struct proposal *proposal, uint32_t call, int64_t mark)
+{
+    proposal->failed |= !sparse_set(&proposal->marks, call, mark, proposal->inquiry->study->err);
+}
+
 void mark_call(struct proposal *proposal, uint32_t call, int64_t mark)
 {
     uint32_t site = proposal->inquiry->tl->calls.at[call].site;
-    proposal->marks.at[call] = mark;
+    set_mark(proposal, call, mark);
     proposal->edits++;
     if (proposal->site_votes == 0 && (site != NONE || proposal->site == NONE))
         proposal->call = call;
@@ -70,12 +75,12 @@ void remove_completion(struct proposal *proposal, uint32_t call)
 {
     uint32_t sync = completing_sync(proposal->inquiry->study, call);
     if (sync != NONE)
-        proposal->marks.at[sync] = MARK_REMOVED;
+        set_mark(proposal, sync, MARK_REMOVED);
 }
 
 int64_t edit_removed_call(const struct change *change, uint32_t call, struct call_plan *plan)
 {
-    int64_t mark = ((const struct proposal *)change)->marks.at[call];
+    int64_t mark = mark_of((const struct proposal *)change, call);
     if (mark == MARK_REMOVED)
         *plan = (struct call_plan){.pause_ns = plan->pause_ns};
     return mark;
@@ -85,20 +90,19 @@ int64_t edit_removed_op(const struct change *change, uint32_t op, struct op_plan
 {
     const struct proposal *proposal = (const struct proposal *)change;
     uint32_t call = proposal->inquiry->tl->ops.at[op].call;
-    int64_t mark = call == NONE ? 0 : proposal->marks.at[call];
+    int64_t mark = call == NONE ? 0 : mark_of(proposal, call);
     if (mark == MARK_REMOVED)
         *plan = (struct op_plan){.removed = true};
     return mark;
 }
 
-uint32_t other_limit(const struct inquiry *inquiry)
+const char *other_limit(const struct inquiry *inquiry)
 {
     if (inquiry->summary->verdict == VERDICT_HOST_BOUND)
-        return timeline_string(inquiry->tl, "Other host work limits the step, so fix that first.");
+        return "Other host work limits the step, so fix that first.";
     if (inquiry->summary->verdict == VERDICT_UNCLEAR)
-        return timeline_string(inquiry->tl,
-                               "The GPU mostly waits on something that the trace does not show.");
-    return 0;
+        return "The GPU mostly waits on something that the trace does not show.";
+    return NULL;
 }
 
 bool copies_dominate(const struct inquiry *inquiry)

@@ -19,7 +19,7 @@
 
 struct doubling {
     struct proposal proposal;
-    uint32_t obstacle;  /* string */
+    const char *obstacle;
     double roomy;       /* the share of the kernels' time that goes to grids with room to double */
     double concurrency; /* how many kernels run at once, on average */
     int64_t empty_ns;   /* the part of a kernel's time that no grid changes */
@@ -203,29 +203,27 @@ static struct finding describe(struct proposal *proposal, const struct outcome *
     return finding;
 }
 
-static uint32_t find_obstacle(const struct doubling *doubling)
+static const char *find_obstacle(const struct doubling *doubling)
 {
     const struct inquiry *inquiry = doubling->proposal.inquiry;
-    struct timeline *tl = inquiry->tl;
     const struct step_kind *loop = inquiry->loop;
     if (!loop || doubling->roomy < 0 || loop->enqueue_ns == NO_VALUE)
-        return timeline_string(tl, "The trace shows no loop of kernel launches to enlarge.");
+        return "The trace shows no loop of kernel launches to enlarge.";
     if (inquiry->note->paced)
-        return timeline_string(tl, "The loop is paced, so a larger batch would only add latency.");
+        return "The loop is paced, so a larger batch would only add latency.";
     if (other_limit(inquiry))
         return other_limit(inquiry);
     const struct usage *usage = &inquiry->summary->judged;
     bool host_near = (double)loop->enqueue_ns >= NEAR_LIMIT_SHARE * (double)loop->gpu_ns &&
                      (double)usage->compute_ns < SATURATED_SHARE * (double)usage->total_ns;
     if (host_near || doubling->roomy >= 0.5)
-        return 0;
+        return NULL;
     if (inquiry->summary->verdict == VERDICT_TRANSFER_BOUND)
-        return timeline_string(tl, "Copies limit the step, and they grow with the batch.");
-    return timeline_string(
-        tl, tl->devices.at[inquiry->device].sms
-                ? "The kernels already fill the GPU, so twice the batch takes about twice as long."
-                : "The host enqueues faster than the GPU runs, and the trace does not give the "
-                  "GPU's size.");
+        return "Copies limit the step, and they grow with the batch.";
+    return inquiry->tl->devices.at[inquiry->device].sms
+               ? "The kernels already fill the GPU, so twice the batch takes about twice as long."
+               : "The host enqueues faster than the GPU runs, and the trace does not give the "
+                 "GPU's size.";
 }
 
 static bool plan(struct proposal *proposal)
@@ -259,12 +257,10 @@ static void restate(const struct inquiry *inquiry, struct outcome *outcome)
 
 static uint32_t object(struct proposal *proposal, const struct outcome *likely, bool worthwhile)
 {
-    uint32_t obstacle = ((const struct doubling *)proposal)->obstacle;
-    if (obstacle || (worthwhile && likely->step_ns <= proposal->inquiry->baseline.step_ns))
-        return obstacle;
-    return timeline_string(
-        proposal->inquiry->tl,
-        "What limits the step grows with the batch, so the time per item would stay.");
+    const char *obstacle = ((const struct doubling *)proposal)->obstacle;
+    if (!obstacle && !(worthwhile && likely->step_ns <= proposal->inquiry->baseline.step_ns))
+        obstacle = "What limits the step grows with the batch, so the time per item would stay.";
+    return obstacle ? timeline_string(proposal->inquiry->tl, obstacle) : 0;
 }
 
 const struct advisor batch_advisor = {

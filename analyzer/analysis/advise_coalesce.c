@@ -139,7 +139,7 @@ static bool plan(struct proposal *proposal)
 {
     const struct study *study = proposal->inquiry->study;
     EACH_FEEDING_CALL (first, proposal->inquiry) {
-        if (proposal->marks.at[first] || !small_copy_of(study, first))
+        if (mark_of(proposal, first) || !small_copy_of(study, first))
             continue;
         uint32_t last = first, length = 1;
         for (uint32_t next; (next = next_in_run(study, last)) != NONE; length++)

@@ -75,7 +75,7 @@ static void add_chain(struct fusion *fusion, uint32_t first, int64_t length)
         fusion->launches_ns += study->usual_ns.at[study->tl->calls.at[call].api];
         fusion->empty_ns = MIN(fusion->empty_ns, op->end_ns - op->start_ns);
     }
-    if (fusion->chains++ == 0 || length > proposal->marks.at[fusion->longest])
+    if (fusion->chains++ == 0 || length > mark_of(proposal, fusion->longest))
         fusion->longest = first;
 }
 
@@ -87,7 +87,7 @@ static bool plan(struct proposal *proposal)
     if (other_limit(proposal->inquiry))
         return true;
     EACH_FEEDING_CALL (first, proposal->inquiry) {
-        if (proposal->marks.at[first] || !short_kernel_of(study, first))
+        if (mark_of(proposal, first) || !short_kernel_of(study, first))
             continue;
         int64_t length = 1;
         for (uint32_t call = first;
@@ -124,7 +124,7 @@ static struct finding describe(struct proposal *proposal, const struct outcome *
         .action = timeline_format(tl,
                                   "If no block needs another's result, make one kernel of each "
                                   "chain. The longest has %s, and begins with %s%s.",
-                                  format_count(proposal->marks.at[fusion->longest]).text,
+                                  format_count(mark_of(proposal, fusion->longest)).text,
                                   kernel_name(inquiry->study, fusion->longest).text,
                                   from_site(inquiry, proposal->site)),
         .assumptions = timeline_string(

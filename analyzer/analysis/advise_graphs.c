@@ -67,7 +67,7 @@ struct capture {
 static void edit_call(const struct change *change, uint32_t call, struct call_plan *plan)
 {
     const struct capture *capture = (const struct capture *)change;
-    int64_t nodes = capture->proposal.marks.at[call];
+    int64_t nodes = mark_of(&capture->proposal, call);
     if (nodes == ABSORBED)
         *plan = (struct call_plan){.merged = true};
     else if (nodes)
@@ -98,14 +98,14 @@ static void edit_op(const struct change *change, uint32_t op, struct op_plan *pl
     const struct capture *capture = (const struct capture *)change;
     const struct inquiry *inquiry = capture->proposal.inquiry;
     const struct op *traced = &inquiry->tl->ops.at[op];
-    if (traced->call == NONE || !capture->proposal.marks.at[traced->call])
+    if (traced->call == NONE || !mark_of(&capture->proposal, traced->call))
         return;
     int64_t stalled_ns = stall_ns(inquiry->study, op);
     if (stalled_ns && waits_outside(capture, traced)) {
         plan->follow_ns = MAX(plan->follow_ns, stalled_ns);
         return;
     }
-    bool leads = capture->proposal.marks.at[traced->call] != ABSORBED;
+    bool leads = mark_of(&capture->proposal, traced->call) != ABSORBED;
     plan->latency_ns = inquiry->note->launch_latency_ns;
     if (capture->proposal.outlook == OUTLOOK_POOR)
         plan->follow_ns = MAX(node_gap_ns[OUTLOOK_POOR], inquiry->note->back_to_back_ns);
@@ -141,7 +141,7 @@ static bool in_region(const struct capture *capture, uint32_t call)
 {
     const struct study *study = capture->proposal.inquiry->study;
     return feeds(study, &study->tl->calls.at[call], capture->region.device, capture->region.team) &&
-           !capture->proposal.marks.at[call];
+           !mark_of(&capture->proposal, call);
 }
 
 static void close_graph(struct capture *capture, bool counted)
@@ -150,8 +150,8 @@ static void close_graph(struct capture *capture, bool counted)
     if (capture->node_count >= MIN_NODES) {
         for (uint32_t i = capture->first_call; i <= capture->last_call; i = study->calls.at[i].next)
             if (in_region(capture, i))
-                capture->proposal.marks.at[i] =
-                    i == capture->first_call ? (int64_t)capture->node_count : ABSORBED;
+                set_mark(&capture->proposal, i,
+                         i == capture->first_call ? (int64_t)capture->node_count : ABSORBED);
         capture->graphs += counted;
         capture->captured_ops += counted ? capture->node_count : 0;
         if (counted && capture->proposal.site == NONE)
@@ -292,7 +292,7 @@ static uint32_t object(struct proposal *proposal, const struct outcome *outcome,
         return timeline_string(tl,
                                "No sequence of launches repeats, so there is nothing to replay.");
     if (other_limit(inquiry))
-        return other_limit(inquiry);
+        return timeline_string(tl, other_limit(inquiry));
 
     uint32_t blockers = describe_blockers(capture);
     if (capture->steps == 0)

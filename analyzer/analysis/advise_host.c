@@ -29,7 +29,7 @@ struct offload {
 static void edit_call(const struct change *change, uint32_t call, struct call_plan *plan)
 {
     const struct offload *offload = (const struct offload *)change;
-    int64_t stretch_ns = offload->proposal.marks.at[call];
+    int64_t stretch_ns = mark_of(&offload->proposal, call);
     if (offload->proposal.outlook == OUTLOOK_POOR)
         stretch_ns = MIN(stretch_ns, offload->rest_ns);
     plan->pause_ns -= MIN(stretch_ns, MAX(plan->pause_ns, 0));

@@ -83,7 +83,7 @@ static bool plan(struct proposal *proposal)
         /* A sync between a chunk's kernels and the next copy only keeps them apart. */
         if (study->calls.at[call].cause == CAUSE_SYNC &&
             large_copy_of(study, study->calls.at[call].next_own))
-            proposal->marks.at[call] = MARK_REMOVED;
+            set_mark(proposal, call, MARK_REMOVED);
         if (!op)
             continue;
         const struct shape *shape = op_shape(inquiry->tl, op);

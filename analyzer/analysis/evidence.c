@@ -16,7 +16,7 @@ static bool is_changed(const struct proposal *proposal, const struct step *step)
     if (proposal->call == NONE || step->first_call == NONE || step[1].first_call == NONE)
         return proposal->call == NONE;
     for (uint32_t i = step->first_call; i <= step[1].first_call; i = study->calls.at[i].next)
-        if (proposal->marks.at[i])
+        if (mark_of(proposal, i))
             return true;
     return false;
 }

@@ -1,9 +1,14 @@
 /* Puts each advisor's change to the replay, keeps those that are worth the work, and then replays
- * them all at once, because savings overlap and must never be added up. */
+ * them all at once, because savings overlap and must never be added up.
+ *
+ * The advisors plan and replay side by side. What they found is then put into words one by one, so
+ * the result does not depend on the number of processors. */
 #include "analysis/findings.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/parallel.h"
 
 /* In the order that their edits apply when they are combined: what removes calls comes before what
  * merges the rest, and what scales the result comes last. */
@@ -79,44 +84,107 @@ static bool add_finding(const struct advisor *advisor, struct proposal *proposal
            ARRAY_PUSH(inquiry->study->out->findings, inquiry->study->err, finding);
 }
 
-/* Adds the proposal to the package if it is recommended. */
-static bool weigh(const struct advisor *advisor, struct proposal *proposal, struct package *package)
+/* One advisor's change, and what its replays gave. */
+struct trial {
+    struct proposal *proposal;
+    struct outcome outcomes[OUTLOOK_COUNT];
+    bool worthwhile;
+    bool offered; /* it is recommended unless its advisor objects */
+};
+
+/* A view of the inquiry with an error and the replay's scratch space of its own. */
+struct desk {
+    struct study study;
+    struct inquiry inquiry;
+    struct error err;
+    bool failed;
+};
+
+struct panel {
+    struct trial trials[COUNT_OF(advisors)];
+    struct desk desks[MAX_WORKERS];
+};
+
+static bool try_change(const struct advisor *advisor, const struct inquiry *inquiry,
+                       struct trial *trial)
 {
-    const struct inquiry *inquiry = proposal->inquiry;
-    struct study *study = inquiry->study;
+    struct proposal *proposal = trial->proposal = calloc(1, advisor->size);
+    if (!proposal)
+        return error_set(inquiry->study->err, "out of memory");
+    *proposal =
+        (struct proposal){advisor->change, inquiry, OUTLOOK_LIKELY, .site = NONE, .call = NONE};
     const struct package alone = {{&proposal->change}, {advisor}, .count = 1};
-    struct outcome outcomes[OUTLOOK_COUNT] = {[OUTLOOK_LIKELY] = inquiry->baseline};
-    struct outcome *likely = &outcomes[OUTLOOK_LIKELY];
-    proposal->outlook = OUTLOOK_LIKELY;
-    if (!ARRAY_RESIZE(proposal->marks, inquiry->tl->calls.count, study->err) ||
-        !advisor->plan(proposal))
+    struct outcome *likely = &trial->outcomes[OUTLOOK_LIKELY];
+    *likely = inquiry->baseline;
+    if (!sparse_init(&proposal->marks, inquiry->tl->calls.count, inquiry->study->err) ||
+        !advisor->plan(proposal) || proposal->failed)
         return false;
     if (proposal->edits)
         choose_evidence(proposal);
     if (proposal->edits && !predict(inquiry, &alone, &proposal->watch, likely))
         return false;
 
-    bool worthwhile =
+    trial->worthwhile =
         is_worthwhile(inquiry, likely) && inquiry->summary->verdict != VERDICT_UNCLEAR;
-    uint32_t objection = advisor->object ? advisor->object(proposal, likely, worthwhile) : 0;
+    trial->offered = trial->worthwhile || (advisor->always && proposal->edits);
+    for (proposal->outlook = 0; proposal->outlook < OUTLOOK_COUNT; proposal->outlook++)
+        if (trial->offered && proposal->outlook != OUTLOOK_LIKELY &&
+            !predict(inquiry, &alone, NULL, &trial->outcomes[proposal->outlook]))
+            return false;
+    proposal->outlook = OUTLOOK_LIKELY;
+    return true;
+}
+
+static void run_trial(void *context, size_t job, size_t worker)
+{
+    struct panel *panel = context;
+    struct desk *desk = &panel->desks[worker];
+    desk->failed = desk->failed || !try_change(advisors[job], &desk->inquiry, &panel->trials[job]);
+}
+
+static bool run_trials(const struct inquiry *inquiry, struct panel *panel)
+{
+    struct study *study = inquiry->study;
+    for (struct desk *desk = panel->desks; desk < panel->desks + MAX_WORKERS; desk++) {
+        *desk = (struct desk){*study, *inquiry, .failed = false};
+        desk->study.err = &desk->err;
+        desk->inquiry.study = &desk->study;
+        study->replayed_end_ns = (int64_array){0}; /* the first desk has borrowed it */
+    }
+    parallel_run(run_trial, panel, COUNT_OF(advisors));
+
+    bool ok = true;
+    study->replayed_end_ns = panel->desks->study.replayed_end_ns;
+    for (struct desk *desk = panel->desks; desk < panel->desks + MAX_WORKERS; desk++) {
+        if (desk > panel->desks)
+            ARRAY_FREE(desk->study.replayed_end_ns);
+        if (desk->failed)
+            *study->err = desk->err;
+        ok &= !desk->failed;
+    }
+    return ok;
+}
+
+/* Adds the change to the package if it is recommended. */
+static bool weigh(const struct advisor *advisor, const struct inquiry *inquiry,
+                  const struct trial *trial, struct package *package)
+{
+    struct proposal *proposal = trial->proposal;
+    const struct outcome *likely = &trial->outcomes[OUTLOOK_LIKELY];
+    proposal->inquiry = inquiry;
+    uint32_t objection = advisor->object ? advisor->object(proposal, likely, trial->worthwhile) : 0;
     if (objection)
-        return ARRAY_PUSH(study->out->dismissals, study->err,
+        return ARRAY_PUSH(inquiry->study->out->dismissals, inquiry->study->err,
                           (struct dismissal){inquiry->device,
                                              timeline_string(inquiry->tl, advisor->kind),
                                              objection});
-    if (!worthwhile && !(advisor->always && proposal->edits))
+    if (!trial->offered)
         return true;
-
-    for (proposal->outlook = 0; proposal->outlook < OUTLOOK_COUNT; proposal->outlook++)
-        if (proposal->outlook != OUTLOOK_LIKELY &&
-            !predict(inquiry, &alone, NULL, &outcomes[proposal->outlook]))
-            return false;
-    proposal->outlook = OUTLOOK_LIKELY;
     if (likely->span_ns < package->best.span_ns)
         package->best = *likely;
     package->changes[package->count] = &proposal->change;
     package->advisors[package->count++] = advisor;
-    return add_finding(advisor, proposal, outcomes);
+    return add_finding(advisor, proposal, trial->outcomes);
 }
 
 static bool combine(const struct inquiry *inquiry, const struct package *package)
@@ -136,7 +204,7 @@ static bool combine(const struct inquiry *inquiry, const struct package *package
 static void proposal_free(struct proposal *proposal)
 {
     if (proposal) {
-        ARRAY_FREE(proposal->marks);
+        sparse_free(&proposal->marks);
         ARRAY_FREE(proposal->tallies);
         ARRAY_FREE(proposal->watch.landed);
     }
@@ -146,33 +214,13 @@ static void proposal_free(struct proposal *proposal)
 static bool consult_advisors(const struct inquiry *inquiry)
 {
     struct package package = {.best = inquiry->baseline};
-    struct proposal *kept[COUNT_OF(advisors)] = {0};
-    int64_array spare_marks = {0}; /* clearing them costs far less than new pages do */
-    bool ok = true;
-    for (size_t i = 0; ok && i < COUNT_OF(advisors); i++) {
-        struct proposal *proposal = calloc(1, advisors[i]->size);
-        if (!proposal) {
-            ok = error_set(inquiry->study->err, "out of memory");
-            break;
-        }
-        *proposal = (struct proposal){advisors[i]->change, inquiry, .marks = spare_marks,
-                                      .site = NONE, .call = NONE};
-        spare_marks = (int64_array){0};
-        size_t count = package.count;
-        ok = weigh(advisors[i], proposal, &package);
-        if (package.count > count) {
-            kept[i] = proposal;
-            continue;
-        }
-        spare_marks = proposal->marks;
-        spare_marks.count = 0;
-        proposal->marks = (int64_array){0};
-        proposal_free(proposal);
-    }
-    ARRAY_FREE(spare_marks);
+    struct panel panel = {0};
+    bool ok = run_trials(inquiry, &panel);
+    for (size_t i = 0; ok && i < COUNT_OF(advisors); i++)
+        ok = weigh(advisors[i], inquiry, &panel.trials[i], &package);
     ok = ok && (package.count == 0 || combine(inquiry, &package));
-    for (size_t i = 0; i < COUNT_OF(kept); i++)
-        proposal_free(kept[i]);
+    for (size_t i = 0; i < COUNT_OF(advisors); i++)
+        proposal_free(panel.trials[i].proposal);
     return ok;
 }
 

@@ -4,6 +4,7 @@
 #define ANALYSIS_FINDINGS_H
 
 #include "analysis/replay.h"
+#include "base/sparse.h"
 
 /* Two runs of one program differ by about this much, so nobody could confirm a smaller saving. */
 #define MIN_SAVING_SHARE 0.03
@@ -40,7 +41,8 @@ struct proposal {
     struct change change;
     const struct inquiry *inquiry;
     enum outlook outlook;
-    int64_array marks;   /* by call: what the advisor's edits need to know; zero to begin with */
+    struct sparse marks; /* by call: what the advisor's edits need to know */
+    bool failed;         /* a mark could not be set */
     index_array tallies; /* for the advisor to size and use */
     int64_t edits;       /* how many calls it changes; with none there is nothing to replay */
     uint32_t site;       /* of most of the calls to change, or NONE */
@@ -55,7 +57,8 @@ struct advisor {
     struct change change;
     bool always; /* worth saying whatever it would save */
 
-    /* Marks the calls to change. Returns false only on failure. */
+    /* Marks the calls to change. Returns false only on failure. Advisors plan, edit and restate
+     * side by side, so those write to nothing but the proposal, and add no string. */
     bool (*plan)(struct proposal *proposal);
 
     /* Optional. Restates an outcome in terms that compare with the baseline's. */
@@ -112,6 +115,13 @@ int64_t pause_between(const struct study *study, uint32_t call, uint32_t next);
 /* The marks that several advisors use. Those above zero are each advisor's own. */
 #define MARK_REMOVED (-1)
 
+static inline int64_t mark_of(const struct proposal *proposal, uint32_t call)
+{
+    return sparse_get(&proposal->marks, call);
+}
+
+void set_mark(struct proposal *proposal, uint32_t call, int64_t mark);
+
 /* Marks a call, counts the edit, and votes for its site. */
 void mark_call(struct proposal *proposal, uint32_t call, int64_t mark);
 
@@ -124,7 +134,7 @@ int64_t edit_removed_call(const struct change *change, uint32_t call, struct cal
 int64_t edit_removed_op(const struct change *change, uint32_t op, struct op_plan *plan);
 
 /* If something other than launches or kernels limits the step, a sentence that says so. */
-uint32_t other_limit(const struct inquiry *inquiry);
+const char *other_limit(const struct inquiry *inquiry);
 
 /* Whether copies that no kernel overlaps take most of the time, so that users will ask about them.
  */
