@@ -113,7 +113,8 @@ struct inputs {
 bool cli_open_inputs(struct store *store, const struct inputs *inputs, enum store_detail detail,
                      struct error *err);
 
-/* Reads and analyses the inputs into a new store, as store_create does. */
+/* Reads and analyses the inputs into a new store, which on failure is closed. store_begin says what
+ * `path` may be. */
 bool cli_load_inputs(struct store *store, const char *path, const char *name,
                      const struct inputs *inputs, enum store_detail detail, struct error *err);
 

@@ -1,5 +1,6 @@
 /* Turns a command's INPUT operands into a store. */
 #include "base/format.h"
+#include "base/parallel.h"
 #include "base/sort.h"
 #include "cli/cli.h"
 #include "cli/progress.h"
@@ -23,23 +24,67 @@ static bool narrow(struct timeline *tl, const struct settings *settings, struct 
                                           format_ns(first_ns).text, format_ns(last_ns).text);
 }
 
+/* Inserting the calls and ops takes as long as analysing them, and neither needs the other. */
+enum {
+    JOB_ANALYSE,
+    JOB_INSERT,
+    JOB_COUNT
+};
+
+struct load {
+    struct timeline tl;
+    struct analysis analysis;
+    const struct settings *settings;
+    struct store *store;
+    const char *path, *name;
+    enum store_detail detail;
+    bool ok[JOB_COUNT];
+    struct error errors[JOB_COUNT];
+};
+
+static void run_job(void *context, size_t job, size_t worker)
+{
+    struct load *load = context;
+    struct error *err = &load->errors[job];
+    (void)worker;
+    if (job == JOB_INSERT) {
+        load->ok[job] =
+            store_begin(load->store, load->path, load->name, &load->tl, load->detail, err);
+        return;
+    }
+    load->ok[job] = analysis_run(&load->analysis, &load->tl, &load->settings->analysis, err) &&
+                    timeline_check(&load->tl, err);
+    progress_enter(PHASE_STORING);
+}
+
+static bool analyse_and_store(struct load *load, struct error *err)
+{
+    struct store_contents contents = {&load->tl, &load->analysis, load->tl.warnings.count,
+                                      load->detail, load->settings};
+    parallel_run(run_job, load, JOB_COUNT);
+    for (size_t job = 0; job < JOB_COUNT; job++) {
+        if (!load->ok[job]) {
+            *err = load->errors[job];
+            return false;
+        }
+    }
+    return store_finish(load->store, &contents, err);
+}
+
 bool cli_load_inputs(struct store *store, const char *path, const char *name,
                      const struct inputs *inputs, enum store_detail detail, struct error *err)
 {
-    struct timeline tl = {0};
-    struct analysis analysis = {0};
+    struct load load = {.settings = inputs->settings, store, path, name, detail};
     *store = (struct store){0};
     progress_start();
-    bool ok = import_inputs(&tl, inputs->paths, inputs->count, inputs->run_id, err);
+    bool ok = import_inputs(&load.tl, inputs->paths, inputs->count, inputs->run_id, err);
     progress_enter(PHASE_ANALYSING);
-    ok = ok && timeline_finish(&tl, err) && narrow(&tl, inputs->settings, err);
-    struct store_contents contents = {&tl, &analysis, tl.warnings.count, detail, inputs->settings};
-    ok = ok && analysis_run(&analysis, &tl, &inputs->settings->analysis, err) &&
-         timeline_check(&tl, err);
-    progress_enter(PHASE_STORING);
-    ok = ok && store_create(store, path, name, &contents, err);
-    analysis_free(&analysis);
-    timeline_free(&tl);
+    ok = ok && timeline_finish(&load.tl, err) && narrow(&load.tl, inputs->settings, err) &&
+         analyse_and_store(&load, err);
+    if (!ok)
+        store_close(store);
+    analysis_free(&load.analysis);
+    timeline_free(&load.tl);
     progress_stop();
     return ok;
 }

@@ -125,16 +125,20 @@ bool store_connect(struct store *store, const char *path, int flags, struct erro
     return true;
 }
 
-bool store_create(struct store *store, const char *path, const char *name,
-                  const struct store_contents *contents, struct error *err)
+bool store_begin(struct store *store, const char *path, const char *name, const struct timeline *tl,
+                 enum store_detail detail, struct error *err)
 {
     *store = (struct store){.name = name};
-    if (store_connect(store, path ? path : "", SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, err) &&
-        execute(store, begin_sql, err) && execute(store, store_schema_sql, err) &&
-        tables_write(store, contents, err) && execute(store, commit_sql, err))
-        return true;
-    store_close(store);
-    return false;
+    return store_connect(store, path ? path : "", SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
+                         err) &&
+           execute(store, begin_sql, err) && execute(store, store_schema_sql, err) &&
+           tables_write(store, &(struct store_contents){tl, .detail = detail}, true, err);
+}
+
+bool store_finish(const struct store *store, const struct store_contents *contents,
+                  struct error *err)
+{
+    return tables_write(store, contents, false, err) && execute(store, commit_sql, err);
 }
 
 static bool check_version(const struct store *store, struct error *err)

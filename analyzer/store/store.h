@@ -45,11 +45,16 @@ bool store_recognise(const void *head, size_t size);
 /* The same for a path. False for anything but a regular file, which it alone reads from. */
 bool store_is_database(const char *path);
 
-/* Writes a database into the empty file at `path`, with no journal: after a failure the file is
- * of no use. With a NULL path the database is private, moves from memory to $TMPDIR when large,
- * and is gone once closed. The store stays open for reading; on failure it is closed. */
-bool store_create(struct store *store, const char *path, const char *name,
-                  const struct store_contents *contents, struct error *err);
+/* Starts a database in the empty file at `path`, with no journal: after a failure the file is of no
+ * use. With a NULL path the database is private, moves from memory to $TMPDIR when large, and is
+ * gone once closed. This writes the calls and ops, and may run while the timeline is analysed. The
+ * caller closes the store whether or not it succeeds. */
+bool store_begin(struct store *store, const char *path, const char *name, const struct timeline *tl,
+                 enum store_detail detail, struct error *err);
+
+/* Writes the rest. The store stays open for reading. */
+bool store_finish(const struct store *store, const struct store_contents *contents,
+                  struct error *err);
 
 /* Opens a database read-only. Refuses one of another schema version. On failure it is closed. */
 bool store_open(struct store *store, const char *path, const char *name, struct error *err);

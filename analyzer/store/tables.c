@@ -553,7 +553,7 @@ static const struct column counters_columns[] = {
     {.name = #sql, .columns = sql##_columns, .column_count = COUNT_OF(sql##_columns),      \
      .owner = (whose), .array_offset = offsetof(holder, records),                          \
      .record_size = sizeof *((holder *)0)->records.at, .detail = __VA_ARGS__}
-#define TIMELINE(sql, records, detail) TABLE(sql, OWNER_TIMELINE, struct timeline, records, detail)
+#define TIMELINE(sql, records, ...) TABLE(sql, OWNER_TIMELINE, struct timeline, records, __VA_ARGS__)
 #define ANALYSIS(sql, records, ...) TABLE(sql, OWNER_ANALYSIS, struct analysis, records, __VA_ARGS__)
 #define DERIVED(sql, records, detail) TABLE(sql, OWNER_DERIVED, struct derived, records, detail)
 
@@ -571,8 +571,8 @@ const struct table store_tables[] = {
     TIMELINE(readings, readings, STORE_SUMMARIES),
     DERIVED(causes, causes, STORE_SUMMARIES),
     DERIVED(range_names, range_names, STORE_EVENTS),
-    TIMELINE(call_rows, calls, STORE_EVENTS),
-    TIMELINE(op_rows, ops, STORE_EVENTS),
+    TIMELINE(call_rows, calls, STORE_EVENTS, .early = true),
+    TIMELINE(op_rows, ops, STORE_EVENTS, .early = true),
     ANALYSIS(gap_rows, gaps, STORE_EVENTS),
     TIMELINE(range_rows, ranges, STORE_EVENTS),
     ANALYSIS(device_summaries, devices, STORE_SUMMARIES, .blank = is_left_out),

@@ -54,6 +54,7 @@ struct table {
     enum owner owner;
     size_t array_offset, record_size;
     enum store_detail detail; /* the least at which it is written */
+    bool early;               /* it reads only records that no analysis changes, and no string */
     bool (*blank)(
         const void *record); /* if set, tells the records of which only the index is stored */
 };
@@ -114,8 +115,9 @@ sqlite3_stmt *store_prepare_built(const struct store *store, sqlite3_str *sql, s
 bool store_changed(const struct store *store, const char *table, const char *column,
                    struct error *err);
 
-/* Fills the empty tables of an open database. */
-bool tables_write(const struct store *store, const struct store_contents *contents,
+/* Fills either the early tables of an open database or the others. The early ones need only the
+ * timeline and the detail of `contents`. */
+bool tables_write(const struct store *store, const struct store_contents *contents, bool early,
                   struct error *err);
 
 /* Calls `visit` with each row of a table as its record, in order of id. Text becomes strings of

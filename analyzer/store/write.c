@@ -125,7 +125,7 @@ static bool insert_table(const struct batch *batch, struct error *err)
            insert_span(batch, batched, count, 1, err);
 }
 
-bool tables_write(const struct store *store, const struct store_contents *contents,
+bool tables_write(const struct store *store, const struct store_contents *contents, bool early,
                   struct error *err)
 {
     struct derived derived = {0};
@@ -134,13 +134,14 @@ bool tables_write(const struct store *store, const struct store_contents *conten
         [OWNER_ANALYSIS] = contents->analysis,
         [OWNER_DERIVED] = &derived,
     };
-    bool ok = derived_build(&derived, contents, err);
+    bool ok = early || derived_build(&derived, contents, err);
     for (size_t i = 0; ok && i < store_table_count; i++) {
         const struct table *table = &store_tables[i];
+        if (table->detail > contents->detail || table->early != early)
+            continue;
         const void *records = (const char *)owners[table->owner] + table->array_offset;
-        if (table->detail <= contents->detail)
-            ok = insert_table(
-                &(struct batch){store, contents->tl, contents->analysis, table, records}, err);
+        ok = insert_table(&(struct batch){store, contents->tl, contents->analysis, table, records},
+                          err);
     }
     derived_free(&derived);
     return ok;

@@ -92,7 +92,8 @@ static void write_reports(const struct store_contents *contents)
     FILE *out = fopen("/dev/null", "w");
     if (!out)
         abort();
-    SUCCEED(store_create(&store, NULL, NULL, contents, &err), &err);
+    SUCCEED(store_begin(&store, NULL, NULL, contents->tl, contents->detail, &err), &err);
+    SUCCEED(store_finish(&store, contents, &err), &err);
     for (size_t format = 0; report_format_name(format); format++)
         SUCCEED(report_write(&store, &(struct report_options){.format = format}, out, &err), &err);
     store_close(&store);
