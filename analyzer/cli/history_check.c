@@ -146,9 +146,10 @@ const struct command history_check_command = {
     .name = "history check",
     .summary = "judge the newest run against those before it",
     .operands = "HISTORY",
-    .description = "Judges each benchmark's newest run against that benchmark's own noise.\n"
-                   "Exits 3 if one has regressed, else 4 if one cannot be compared.\n"
-                   "A regression keeps failing until it is fixed or accepted.\n",
+    .description =
+        "Judges each benchmark's newest run against that benchmark's own noise.\n"
+        "Exits 3 if one has regressed, else 4 if one cannot be compared.\n"
+        "Once it is certain, a regression keeps failing until it is fixed or accepted.\n",
     .options =
         {
             [OPTION_NAME] = {.name = "name", .value = "BENCHMARK", .help = "judge only this one"},

@@ -29,24 +29,33 @@
 #define MIN_NOISE 0.002
 
 /* In standard deviations. This still catches 10% in 2% of noise 95 times in 100. */
-#define ONE_RUN_Z 3.05
+#define ONE_RUN_Z 3.06
 
 /* The rest of one false alarm in 100 nights is spent on a shift of this many deviations, which a
  * week can just tell from noise. Waiting costs nothing until the week is up and may clear a chance
  * excursion, so an onset counts for less the more recent it is. */
 #define WEEK_RUNS 7
 #define WEEK_SHIFT_Z 1.48
-#define WEEK_ODDS 7.1
+#define WEEK_ODDS 6.8
 #define LATER_ONSET_WEIGHT 0.25
+
+/* In less noise than this, a week makes any change of 2% a certain one. */
+#define NOISY 0.012
 
 /* Beside a normal density that peaks at 1: outliers are so rare, and spread so widely. */
 #define OUTLIER_DENSITY 0.001
 
-/* A held regression that falls below this was none. */
+/* A held regression that falls below this was none. After a quarter of failures it must be certain,
+ * or a baseline that was fast by luck would fail every run for good. */
 #define FADED_Z 3.3
 
 /* Chance seldom reaches this, so a shift that does is held, or if faster, becomes the baseline. */
 #define CERTAIN_Z 4.5
+
+/* A baseline of under a quarter's runs would soon take a slowdown in, and may never give that
+ * certainty. There, one that has lasted RECENT_RUNS is held at this. */
+#define YOUNG_RUNS 80
+#define YOUNG_Z 3.8
 
 /* A run this many standard deviations from its fellows is left out of their mean. */
 #define OUTLIER_Z 3.5
@@ -190,8 +199,9 @@ static struct stretch find_stretch(const struct series *s)
         double centre = median_of(first, n, 0, false), reach = OUTLIER_Z * before->noise;
         struct moments m = moments_near(first, n, centre, reach);
         double change = m.mean - before->level;
+        bool lingers = change > 0 && n >= RECENT_RUNS && before->runs < YOUNG_RUNS;
         if (m.count < LASTING_RUNS || fabs(first->value - centre) > reach ||
-            fabs(change) <= margin(before, m.count, CERTAIN_Z))
+            fabs(change) <= margin(before, m.count, lingers ? YOUNG_Z : CERTAIN_Z))
             continue;
         double score = fabs(change) / sqrt(1 / m.count + 1 / before->runs);
         if (score > best_score) {
@@ -310,7 +320,8 @@ static bool has_faded(const struct series *s)
     double share = (double)count / ((double)count + pooled.freedom), own = jitter(points, count);
     pooled.noise = sqrt(share * own * own + (1 - share) * pooled.noise * pooled.noise);
     pooled.freedom += (double)count / 2;
-    return all.mean - pooled.level <= margin(&pooled, all.count, FADED_Z);
+    double z = count < BASELINE_RUNS ? FADED_Z : CERTAIN_Z;
+    return all.mean - pooled.level <= margin(&pooled, all.count, z);
 }
 
 /* Weighs the newest run between the regression's level and the baseline's, as a CUSUM does. A young
@@ -347,8 +358,8 @@ static void judge_week(struct series *s)
         return;
     const struct point *week = s->quiet.at + s->quiet.count - WEEK_RUNS;
     const struct baseline *before = &week->before;
-    /* In a quiet benchmark, a week makes any change that counts a certain one. */
-    if (!can_judge(before) || margin(before, WEEK_RUNS, CERTAIN_Z) <= log1p(NO_CHANGE_SHARE))
+    /* A run that is clearly faster is not to be blamed for those before it. */
+    if (!can_judge(before) || before->noise < NOISY || s->standing == STANDING_IMPROVED)
         return;
     double noise = MAX(cautious_noise(before, WEEK_RUNS, WEEK_SHIFT_Z * sqrt(WEEK_RUNS) / 2),
                        log1p(NO_CHANGE_SHARE));

@@ -11,7 +11,7 @@
 #define YEAR 365
 #define QUARTER 90
 #define TRIALS 40
-#define FIRST_SEED 100000
+#define FIRST_SEED 1000000
 
 struct model {
     double noise;    /* a night's standard deviation, as a share */
@@ -300,12 +300,18 @@ TEST(a_lasting_improvement_becomes_the_baseline)
     end(&b);
 }
 
+/* Noise of 2%, the same every time. */
+static void sawtooth(struct bench *b, int count, double level)
+{
+    for (int i = 0; i < count; i++)
+        CHECK_INT(nights(b, 1, level * (1.025 - 0.025 * (i % 3))), 0);
+}
+
 TEST(a_week_in_doubt_fails_once_and_is_dated_from_its_first_night)
 {
     struct bench b;
     begin(&b, (struct model){0}, 1, 0);
-    for (int i = 0; i < 300; i++)
-        CHECK_INT(nights(&b, 1, 1.025 - 0.025 * (i % 3)), 0);
+    sawtooth(&b, 300, 1);
     CHECK_INT(nights(&b, 6, 1.021), 0);
     CHECK_INT(night(&b, 1.021), STANDING_REGRESSED);
     CHECK_INT(what_if(&b, 6, 1.021), 0);
@@ -313,6 +319,60 @@ TEST(a_week_in_doubt_fails_once_and_is_dated_from_its_first_night)
     CHECK(shift.doubtful);
     CHECK_INT(shift.run, 301);
     CHECK_NEAR(shift.change * 1000, 21, 1);
+    end(&b);
+}
+
+TEST(a_much_faster_run_is_not_blamed_for_the_week_before_it)
+{
+    struct bench b;
+    begin(&b, (struct model){0}, 1, 0);
+    sawtooth(&b, 300, 1);
+    CHECK_INT(nights(&b, 6, 1.025), 0);
+    CHECK_INT(night(&b, 0.8), STANDING_IMPROVED);
+    end(&b);
+}
+
+TEST(a_week_in_doubt_is_not_dated_from_an_older_and_smaller_rise)
+{
+    struct bench b;
+    begin(&b, (struct model){0}, 1, 0);
+    sawtooth(&b, 150, 1);
+    sawtooth(&b, 150, 1.009);
+    CHECK_INT(nights(&b, 7, 1.025), 1);
+    CHECK(last_shift(&b).run >= 301);
+    end(&b);
+}
+
+TEST(a_quiet_benchmark_with_a_short_history_passes_under_two_percent)
+{
+    struct bench b;
+    begin(&b, (struct model){0}, 1, 0);
+    for (int i = 0; i < 6; i++)
+        night(&b, 1.005 - 0.005 * (i % 3));
+    CHECK_INT(nights(&b, 7, 1.019), 0);
+    end(&b);
+}
+
+TEST(a_short_history_does_not_take_a_regression_in)
+{
+    int taken_in = 0;
+    for (uint64_t seed = 0; seed < 200; seed++) {
+        struct bench b;
+        begin(&b, rough, seed, 14);
+        nights(&b, 40, 1.05);
+        taken_in += nights(&b, 20, 1.05) < 5;
+        end(&b);
+    }
+    CHECK(taken_in < 0.2 * 200);
+}
+
+TEST(a_benchmark_that_has_become_quiet_is_judged_by_its_last_quarter)
+{
+    struct bench b;
+    begin(&b, rough, 1, YEAR);
+    b.model = calm;
+    nights(&b, QUARTER, 1);
+    CHECK_INT(night(&b, 1.035), STANDING_REGRESSED);
     end(&b);
 }
 
