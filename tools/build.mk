@@ -69,7 +69,7 @@ lint-shell:
 lint-python:
 	$(VENV)/ruff check --quiet
 	$(VENV)/ruff format --quiet --diff
-	$(VENV)/mypy --config-file tools/mypy.ini --no-error-summary tools/*.py
+	$(VENV)/mypy --config-file tools/mypy.ini --no-error-summary tools/*.py tools/bench/*.py
 
 # mandoc looks for the pages that are referred to among those installed, so ktrace's own are looked
 # for here instead. Whole lines keep its two streams from cutting into each other.

@@ -72,7 +72,7 @@ $(CAPTURE)/batch12.so $(CAPTURE)/batch13.so: $(CAPTURE)/batch%.so: tests/capture
 
 .PHONY: thread-sanitized check-endurance
 thread-sanitized:
-	$(MAKE) BUILD=$(OUT)/thread SANITIZE=-fsanitize=thread CFLAGS='-O1 -g' $(OUT)/thread/libktrace.so
+	$(MAKE) BUILD=$(OUT)/thread SANITIZE=-fsanitize=thread CFLAGS='-O1 -g' all
 
 # The test of flat memory, at twenty million launches.
 check-endurance: all simgpu $(CAPTURE)/hazard $(CAPTURE)/dump

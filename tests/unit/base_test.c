@@ -1,11 +1,15 @@
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/format.h"
 #include "base/intern.h"
 #include "base/names.h"
+#include "base/parallel.h"
 #include "base/python.h"
-#include "base/sort.h"
+#include "base/search.h"
+#include "base/sparse.h"
+#include "base/spill.h"
 #include "base/utf8.h"
 #include "unit.h"
 
@@ -35,6 +39,74 @@ TEST(an_array_with_no_temporary_space_says_so_and_stays_whole)
     CHECK_INT(values.at[0], 7);
     ARRAY_FREE(values);
     unsetenv("TMPDIR");
+}
+
+TEST(the_heap_makes_way_as_more_spills_and_trimming_loses_nothing)
+{
+    const size_t mebibyte = (1 << 20) / sizeof(int64_t);
+    array_heap_budget_bytes = 4 << 20;
+    int64_array large = {0}, small = {0};
+    CHECK(ARRAY_RESIZE(large, 16 * mebibyte, &err) && ARRAY_RESIZE(small, 2 * mebibyte, &err));
+    CHECK(large.raw.spill && small.raw.spill);
+    large.at[large.count - 1] = 7;
+    spill_trim();
+    CHECK_INT(large.at[large.count - 1], 7);
+    ARRAY_FREE(large);
+    ARRAY_FREE(small);
+    CHECK(ARRAY_RESIZE(small, 2 * mebibyte, &err) && !small.raw.spill);
+    ARRAY_FREE(small);
+}
+
+static bool is_below(size_t index, size_t count, size_t place)
+{
+    CHECK(index < count);
+    return index < place;
+}
+
+TEST(a_search_finds_every_place_from_every_hint)
+{
+    for (size_t count = 0; count < 40; count++)
+        for (size_t place = 0; place <= count; place++) {
+            CHECK_INT(SEARCH(i, count, is_below(i, count, place)), place);
+            for (size_t start = 0; start < count + 3; start++) {
+                size_t hint = start;
+                CHECK_INT(SEARCH_NEAR(i, count, &hint, is_below(i, count, place)), place);
+                CHECK_INT(hint, place);
+            }
+        }
+}
+
+TEST(a_sparse_array_takes_room_only_around_what_is_set)
+{
+    struct sparse sparse = {0};
+    CHECK(sparse_init(&sparse, 1000000, &err));
+    CHECK(sparse_set(&sparse, 999999, -1, &err) && sparse_set(&sparse, 0, 5, &err) &&
+          sparse_set(&sparse, 1, 6, &err));
+    for (uint32_t i = 0; i < 1000000; i++)
+        CHECK_INT(sparse_get(&sparse, i), i == 999999 ? -1 : i < 2 ? 5 + (int64_t)i : 0);
+    CHECK_INT(sparse.values.count, 3 * (size_t)SPARSE_PAGE);
+    sparse_free(&sparse);
+}
+
+struct tally {
+    atomic_int runs[10000], busy[MAX_WORKERS];
+};
+
+static void count_job(void *context, size_t job, size_t worker)
+{
+    struct tally *tally = context;
+    CHECK(worker < MAX_WORKERS && tally->busy[worker]++ == 0);
+    tally->runs[job]++;
+    tally->busy[worker]--;
+}
+
+TEST(each_job_runs_once_and_no_worker_has_two_at_a_time)
+{
+    static struct tally tally;
+    parallel_run(count_job, &tally, 0);
+    parallel_run(count_job, &tally, COUNT_OF(tally.runs) - 1);
+    for (size_t i = 0; i < COUNT_OF(tally.runs); i++)
+        CHECK_INT(tally.runs[i], i + 1 < COUNT_OF(tally.runs));
 }
 
 struct item {

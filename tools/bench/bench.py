@@ -1,0 +1,237 @@
+#!/usr/bin/env python3
+"""Prints the figures of ktrace-performance(7), each measured beside what it is compared with."""
+
+import argparse
+import contextlib
+import json
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from measure import Cost, Failure, Table, at_least, at_most, numbers, run
+
+HERE = Path(__file__).resolve().parent
+BUILD = HERE.parent.parent / "build"
+KTRACE = BUILD / "ktrace"
+PEERS = BUILD / "peers"
+MIB = 1 << 20
+
+# A C program that syncs after each launch, and a training loop whose launch queue fills.
+NSIGHT_TRACE, PYTORCH_TRACE = "gaussian_sync_each.sqlite", "ddp_v100.json.gz"
+
+# These two are GPU-bound. The third has the most findings, and so the most replays.
+LARGE_TRACES = (NSIGHT_TRACE, PYTORCH_TRACE, "mlp_eager.json.gz")
+
+# What must be the same after a conversion. PyTorch writes some 32-bit thread ids with a sign.
+TIMES = (
+    "SELECT api, tid & 0xffffffff, start_ns, end_ns FROM calls ORDER BY id",
+    "SELECT call_id, stream, name, bytes, start_ns, end_ns FROM gpu_ops ORDER BY id",
+)
+
+
+@dataclass
+class Bench:
+    table: Table
+    traces: Path
+    rounds: int
+    million: int  # events; fewer make a trial of the benchmarks themselves
+    folder: Path
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(dir=self.folder) as name:
+            yield Path(name)
+
+    def converted(self, trace: str, events: int = 1) -> Path:
+        path = self.folder / f"{short(trace)}-{events}.ktr"
+        if not path.exists():
+            run(BUILD / "to_ktr", self.traces / trace, path, events)
+        return path
+
+    def repeated(self, trace: str, name: str) -> Path:
+        """In a folder of its own, with a million events."""
+        path = Path(tempfile.mkdtemp(dir=self.folder)) / name
+        run(sys.executable, HERE / "repeat.py", self.traces / trace, path, self.million)
+        return path
+
+
+def short(trace: str) -> str:
+    return trace.partition(".")[0]
+
+
+def value(trace: Path, query: str) -> Any:
+    (row,) = json.loads(run(KTRACE, "sql", "--format", "json", trace, query).output)
+    (only,) = row.values()
+    return only
+
+
+def report(trace: Path) -> Cost:
+    cost = run(KTRACE, "report", "--all", trace)
+    if "-bound: " not in cost.output:
+        raise Failure(f"the report of {trace} has no verdict")
+    return cost
+
+
+def load(trace: Path, folder: Path) -> Cost:
+    return run(KTRACE, "load", "-o", folder / "loaded.db", trace)
+
+
+def seconds(costs: list[Cost]) -> list[float]:
+    return [cost.seconds for cost in costs]
+
+
+def mebibytes(costs: list[Cost]) -> list[float]:
+    return [cost.peak_bytes / MIB for cost in costs]
+
+
+def launch_round(bench: Bench, program: str, threads: int, env: dict[str, Any]) -> list[float]:
+    """The time added to a launch, and that of two clock readings."""
+    with bench.scratch() as folder:
+        env = {**env, "LD_PRELOAD": BUILD / "libktrace.so", "KTRACE_OUTPUT": folder}
+        (added,), (clocks,), (made,) = numbers(run(BUILD / "bench" / program, threads, env=env))
+        recorded = value(folder, "SELECT count(*) FROM calls WHERE api = 'cudaLaunchKernel'")
+    if recorded != made:
+        raise Failure(f"{program} made {made:.0f} traced launches, and its trace has {recorded}")
+    return [added, clocks]
+
+
+def launches(bench: Bench) -> None:
+    interposed = {"LD_LIBRARY_PATH": BUILD / "bench/idle", "KTRACE_STACKS": "off"}
+    cupti = {
+        "LD_LIBRARY_PATH": f"{BUILD}/bench:{BUILD}/simgpu",
+        "KTRACE_CUPTI": BUILD / "bench/libmuted.so",
+        "SIMGPU_KERNEL_NS": 1000,
+    }
+    for name, program, env, limit in (
+        ("interposer, no stacks", "launches_interposed", interposed, 1.5),
+        ("CUPTI, sampled stacks", "launches_cupti", cupti, 4),
+    ):
+        rounds = [
+            launch_round(bench, program, 1, env) + launch_round(bench, program, 2, env)
+            for _ in range(2 * bench.rounds - 1)
+        ]
+        alone, clocks, paired, _ = zip(*rounds, strict=True)
+        bench.table.ratio(f"Launch, {name} / two clocks", alone, clocks, "ns", at_most(limit))
+        bench.table.ratio("  two threads / one", paired, alone, "ns", at_most(1.2))
+
+
+def encoding(bench: Bench) -> None:
+    for trace in (NSIGHT_TRACE, PYTORCH_TRACE):
+        ktr = bench.converted(trace, 2 * bench.million)
+        ours, theirs = numbers(run(BUILD / "bench/encode", ktr, 2 * bench.rounds - 1))
+        bench.table.ratio(f"Encoding {short(trace)} / zstd -3", ours, theirs, "ns", at_most(1))
+
+
+def size(bench: Bench) -> None:
+    for trace in (NSIGHT_TRACE, PYTORCH_TRACE):
+        original, ktr = bench.traces / trace, bench.converted(trace)
+        for query in TIMES:
+            if len({run(KTRACE, "sql", each, query).output for each in (original, ktr)}) > 1:
+                raise Failure(f"{trace} has other times once it is converted")
+        events = value(ktr, "SELECT (SELECT count(*) FROM calls) + count(*) FROM gpu_ops")
+        ours, theirs = (each.stat().st_size / events for each in (ktr, original))
+        bench.table.add(
+            f"Bytes an event, {short(trace)}", f"{events:,} events", [ours], at_most(3.5)
+        )
+        bench.table.ratio("  the original file / .ktr", [theirs], [ours], "B", None)
+
+
+def pytorch(bench: Bench) -> None:
+    trace = bench.repeated(PYTORCH_TRACE, "rank0.json")
+    ours, theirs = [], []
+    for _ in range(bench.rounds):
+        ours.append(report(trace))
+        theirs.append(run(PEERS / "bin/python", HERE / "run_hta.py", trace.parent))
+    name = "PyTorch JSON: HolisticTraceAnalysis / ktrace"
+    bench.table.ratio(name, seconds(theirs), seconds(ours), "s", at_least(15))
+    bench.table.ratio("  peak memory", mebibytes(theirs), mebibytes(ours), "MiB", at_least(5))
+
+
+def nsight(bench: Bench) -> None:
+    """nsys-ai reads the export and needs no Nsight. It keeps a cache beside it, and in its home."""
+    trace = bench.repeated(NSIGHT_TRACE, "export.sqlite")
+    ours, theirs = [], []
+    for _ in range(bench.rounds):
+        with bench.scratch() as home:
+            copy = Path(shutil.copy(trace, home))
+            run(PEERS / "bin/python", HERE / "prepare_duckdb.py", env={"HOME": home})
+            ours.append(report(copy))
+            theirs.append(
+                run(PEERS / "bin/nsys-ai", "diagnose", copy, env={"HOME": home}, cwd=home)
+            )
+    name = "Nsight export: nsys-ai diagnose / ktrace"
+    bench.table.ratio(name, seconds(theirs), seconds(ours), "s", at_least(10))
+
+
+def ktr(bench: Bench) -> None:
+    for trace in LARGE_TRACES:
+        path = bench.converted(trace, 2 * bench.million)
+        inserts, reports, loads = [], [], []
+        for _ in range(bench.rounds):
+            with bench.scratch() as folder:
+                inserts += numbers(run(BUILD / "bench/insert", path, folder / "inserted.db"))[0]
+                reports.append(report(path))
+                loads.append(load(path, folder))
+        name = f"Report of {short(trace)} / inserting it"
+        bench.table.ratio(name, seconds(reports), inserts, "s", at_most(2.5))
+        bench.table.ratio("  loading it, with its gaps", seconds(loads), inserts, "s", None)
+
+
+def scale(bench: Bench) -> None:
+    for trace in LARGE_TRACES:
+        small, large = (bench.converted(trace, n * bench.million) for n in (2, 20))
+        smalls, larges, loads, rereads = [], [], [], []
+        for _ in range(bench.rounds):
+            smalls.append(report(small))
+            larges.append(report(large))
+            with bench.scratch() as folder:
+                loads.append(load(large, folder))
+                rereads.append(report(folder / "loaded.db"))
+        name = f"20 million events of {short(trace)} / 2"
+        bench.table.ratio(name, seconds(larges), seconds(smalls), "s", at_most(12))
+        peak = max(mebibytes(larges + loads))
+        bench.table.add("  highest peak of reports and loads", "MiB", [peak], at_most(512))
+        percent = [100 * each for each in seconds(rereads)]
+        shares = [a / b for a, b in zip(percent, seconds(loads), strict=True)]
+        measured = f"{min(seconds(rereads)):.3f} / {min(seconds(loads)):.1f} s"
+        bench.table.add("  report from a database / loading it, %", measured, shares, at_most(2))
+
+
+BENCHMARKS: dict[str, Callable[[Bench], None]] = {
+    each.__name__: each for each in (launches, encoding, size, pytorch, nsight, ktr, scale)
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--million", type=int, default=1_000_000, metavar="EVENTS")
+    parser.add_argument("--traces", type=Path, default=BUILD.parent.parent / "shared/traces")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark named {min(unknown)}")
+    if min(arguments.rounds, arguments.million) < 1:
+        parser.error("--rounds and --million must be 1 or more")
+
+    with tempfile.TemporaryDirectory(dir=BUILD, prefix="bench-") as folder:
+        traces = arguments.traces.resolve()
+        bench = Bench(Table(), traces, arguments.rounds, arguments.million, Path(folder))
+        try:
+            for name in arguments.names or BENCHMARKS:
+                if name == "launches" or traces.is_dir():
+                    BENCHMARKS[name](bench)
+                else:
+                    print(f"{name}: skipped, since the real traces are not in {traces}")
+        except (Failure, OSError) as failure:
+            print(f"bench: {failure}", file=sys.stderr)
+            return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
