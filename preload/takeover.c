@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "system.h"
 #include "warnings.h"
 
 /* More than fill three buffers, so CUPTI would have asked for another. */
@@ -13,19 +14,32 @@
 /* CUPTI may ask for buffers late, on a thread of its own. */
 #define SILENT_FLUSHES 2
 
-static atomic_uint launches, silent_flushes;
-static atomic_bool in_capture, happened;
+/* Past the first few, a thread reports its launches this many at a time: a write to the shared
+ * count on every launch would make threads wait for each other. */
+#define LAUNCHES_PER_REPORT 32
 
-/* Racing threads may undercount, which errs on the quiet side. */
+static atomic_uint launches, silent_flushes, clearings;
+static atomic_bool in_capture, happened;
+static THREAD_LOCAL unsigned unreported, clearings_seen;
+
+/* It may undercount, which errs on the quiet side. */
 void takeover_note_launch(void)
 {
+    unsigned cleared = atomic_load_explicit(&clearings, memory_order_relaxed);
     unsigned count = atomic_load_explicit(&launches, memory_order_relaxed);
-    if (count < MANY_LAUNCHES && !atomic_load_explicit(&in_capture, memory_order_relaxed))
-        atomic_compare_exchange_weak(&launches, &count, count + 1);
+    if (count >= MANY_LAUNCHES || atomic_load_explicit(&in_capture, memory_order_relaxed))
+        return;
+    unreported = cleared == clearings_seen ? unreported + 1 : 1;
+    clearings_seen = cleared;
+    if (count < FEW_LAUNCHES || unreported == LAUNCHES_PER_REPORT) {
+        atomic_compare_exchange_weak(&launches, &count, count + unreported);
+        unreported = 0;
+    }
 }
 
 void takeover_clear(void)
 {
+    atomic_fetch_add(&clearings, 1);
     atomic_store(&launches, 0);
     atomic_store(&silent_flushes, 0);
 }

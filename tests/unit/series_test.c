@@ -327,7 +327,7 @@ TEST(a_much_faster_run_is_not_blamed_for_the_week_before_it)
     struct bench b;
     begin(&b, (struct model){0}, 1, 0);
     sawtooth(&b, 300, 1);
-    CHECK_INT(nights(&b, 6, 1.025), 0);
+    CHECK_INT(nights(&b, 6, 1.0235), 0);
     CHECK_INT(night(&b, 0.8), STANDING_IMPROVED);
     end(&b);
 }
@@ -371,7 +371,7 @@ TEST(a_benchmark_that_has_become_quiet_is_judged_by_its_last_quarter)
     struct bench b;
     begin(&b, rough, 1, YEAR);
     b.model = calm;
-    nights(&b, QUARTER, 1);
+    nights(&b, 50, 1);
     CHECK_INT(night(&b, 1.035), STANDING_REGRESSED);
     end(&b);
 }

@@ -3,22 +3,24 @@
  * Prints the nanoseconds that ktrace adds to a launch, those that two clock readings take, and how
  * many launches it should have recorded.
  *
- * Each thread times a batch of launches with ktrace and one without, in turn, so that whatever the
- * runtime costs and however the machine's speed wanders, both have their share. A batch is long
- * enough to hold its share of the unwinds and of waking the writer. The clock is the thread's own,
- * since with few cores the writer may take the processor from it. */
+ * Each thread times a burst of launches with ktrace, one without and one of clock readings, in
+ * turn, so that the runtime's cost and the machine's changes of pace fall on all three alike. A
+ * batch of bursts is long enough to hold its share of the unwinds and of waking the writer. The
+ * clock is the thread's own, since with few cores the writer may take the processor from it. */
 #include "launches.h"
 
 #include <pthread.h>
 
 #include "bench.h"
 
+#define BURST_LAUNCHES 128
 #define BATCH_LAUNCHES 2048
 #define BATCHES 41
 #define MAX_THREADS 64
 
 /* No real runtime launches faster, and ktrace's writer is not built to follow one that does. */
 #define SHORTEST_LAUNCH_NS 2000
+#define BURST_NS ((int64_t)BURST_LAUNCHES * SHORTEST_LAUNCH_NS)
 
 struct result {
     double added_ns, clocks_ns;
@@ -26,25 +28,31 @@ struct result {
 
 static pthread_barrier_t together;
 
-static double time_launches(bool traced)
-{
-    pthread_barrier_wait(&together);
-    int64_t due_ns = read_clock_ns(CLOCK_MONOTONIC) + (int64_t)BATCH_LAUNCHES * SHORTEST_LAUNCH_NS;
-    int64_t start_ns = read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    runtime_launch(BATCH_LAUNCHES, traced);
-    int64_t spent_ns = read_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
-    while (traced && read_clock_ns(CLOCK_MONOTONIC) < due_ns)
-        sched_yield();
-    return (double)spent_ns / BATCH_LAUNCHES;
-}
-
-static double time_clocks(void)
+static int64_t time_burst(int launches, bool traced, int readings)
 {
     struct timespec now;
     int64_t start_ns = read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    for (int i = 0; i < 2 * BATCH_LAUNCHES; i++)
+    runtime_launch(launches, traced);
+    for (int i = 0; i < readings; i++)
         clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)(read_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) / BATCH_LAUNCHES;
+    return read_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+}
+
+static struct result time_batch(void)
+{
+    int64_t added_ns = 0, clocks_ns = 0;
+    pthread_barrier_wait(&together);
+    int64_t start_ns = read_clock_ns(CLOCK_MONOTONIC) / BURST_NS * BURST_NS + BURST_NS;
+    for (int64_t made = 0; made < BATCH_LAUNCHES; made += BURST_LAUNCHES) {
+        /* Every thread's burst is due at the same moment. */
+        while (read_clock_ns(CLOCK_MONOTONIC) < start_ns + made * SHORTEST_LAUNCH_NS)
+            continue;
+        added_ns += time_burst(BURST_LAUNCHES, true, 0);
+        added_ns -= time_burst(BURST_LAUNCHES, false, 0);
+        clocks_ns += time_burst(0, false, 2 * BURST_LAUNCHES);
+        clocks_ns -= time_burst(0, false, 0);
+    }
+    return (struct result){(double)added_ns / BATCH_LAUNCHES, (double)clocks_ns / BATCH_LAUNCHES};
 }
 
 static int compare(const void *a, const void *b)
@@ -62,11 +70,11 @@ static void *measure(void *result)
 {
     double added_ns[BATCHES], clocks_ns[BATCHES];
     runtime_prepare();
-    time_launches(true); /* starts the trace, and takes the first stacks */
-    for (int batch = 0; batch < BATCHES; batch++) {
-        added_ns[batch] = time_launches(true);
-        added_ns[batch] -= time_launches(false);
-        clocks_ns[batch] = time_clocks();
+    time_batch(); /* starts the trace, and takes the first stacks */
+    for (int i = 0; i < BATCHES; i++) {
+        struct result batch = time_batch();
+        added_ns[i] = batch.added_ns;
+        clocks_ns[i] = batch.clocks_ns;
     }
     *(struct result *)result = (struct result){median(added_ns), median(clocks_ns)};
     return NULL;
