@@ -16,10 +16,13 @@ enum wire_type {
 
 static void append(struct proto *proto, const void *data, size_t size)
 {
-    size_t used = proto->bytes.count;
-    proto->failed = proto->failed || !ARRAY_RESIZE(proto->bytes, used + size, proto->err);
-    if (!proto->failed)
-        memcpy(proto->bytes.at + used, data, size);
+    size_t count = proto->bytes.count + size;
+    if (count > proto->bytes.raw.capacity && !proto->failed)
+        proto->failed = !array_reserve(&proto->bytes.raw, 1, count, proto->err);
+    if (proto->failed || size == 0)
+        return;
+    memcpy(proto->bytes.at + proto->bytes.count, data, size);
+    proto->bytes.count = count;
 }
 
 static size_t encode_varint(uint8_t *out, uint64_t value)
@@ -61,14 +64,17 @@ void proto_double(struct proto *proto, uint32_t field, double value)
 void proto_text(struct proto *proto, uint32_t field, const char *text)
 {
     size_t mark = proto_open(proto, field);
-    for (const char *end = text + strlen(text); text < end;) {
+    const char *valid = text, *end = text + strlen(text);
+    while (text < end) {
         struct character c = utf8_decode(text, (size_t)(end - text));
-        if (c.valid)
-            append(proto, text, c.size);
-        else
+        if (!c.valid) {
+            append(proto, valid, (size_t)(text - valid));
             append(proto, UTF8_REPLACEMENT, sizeof UTF8_REPLACEMENT - 1);
+            valid = text + c.size;
+        }
         text += c.size;
     }
+    append(proto, valid, (size_t)(end - valid));
     proto_close(proto, mark);
 }
 
