@@ -39,18 +39,19 @@ static inline uint64_t intern_mix(uint64_t hash, uint64_t word)
 INTERN_INLINE uint32_t intern_hash(const char *key, size_t size)
 {
     uint64_t hash = size, word = 0;
-    uint32_t half = 0;
+    uint32_t low, high;
     for (; size > sizeof word; key += sizeof word, size -= sizeof word) {
         memcpy(&word, key, sizeof word);
         hash = intern_mix(hash, word);
     }
-    if (size >= sizeof half) {
-        memcpy(&half, key, sizeof half);
-        key += sizeof half;
-        size -= sizeof half;
+    word = 0;
+    if (size < sizeof low) {
+        memcpy(&word, key, size);
+    } else { /* the two may overlap */
+        memcpy(&low, key, sizeof low);
+        memcpy(&high, key + size - sizeof high, sizeof high);
+        word = (uint64_t)high << 32 | low;
     }
-    for (word = half; size > 0; size--)
-        word = word << 8 | (uint8_t)key[size - 1];
     return (uint32_t)intern_mix(hash, word);
 }
 

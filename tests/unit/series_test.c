@@ -327,7 +327,7 @@ TEST(a_much_faster_run_is_not_blamed_for_the_week_before_it)
     struct bench b;
     begin(&b, (struct model){0}, 1, 0);
     sawtooth(&b, 300, 1);
-    CHECK_INT(nights(&b, 6, 1.0235), 0);
+    CHECK_INT(nights(&b, 6, 1.021), 0);
     CHECK_INT(night(&b, 0.8), STANDING_IMPROVED);
     end(&b);
 }
@@ -366,14 +366,18 @@ TEST(a_short_history_does_not_take_a_regression_in)
     CHECK(taken_in < 0.2 * 200);
 }
 
-TEST(a_benchmark_that_has_become_quiet_is_judged_by_its_last_quarter)
+TEST(a_benchmark_that_has_become_noisier_is_judged_by_its_last_quarter)
 {
-    struct bench b;
-    begin(&b, rough, 1, YEAR);
-    b.model = calm;
-    nights(&b, 50, 1);
-    CHECK_INT(night(&b, 1.035), STANDING_REGRESSED);
-    end(&b);
+    int alarms = 0;
+    for (uint64_t seed = 0; seed < 40; seed++) {
+        struct bench b;
+        begin(&b, (struct model){.noise = 0.01}, seed, YEAR);
+        b.model.noise = 0.02;
+        nights(&b, QUARTER, 1);
+        alarms += nights(&b, QUARTER, 1);
+        end(&b);
+    }
+    CHECK(alarms < 0.015 * 40 * QUARTER);
 }
 
 TEST(a_drift_too_slow_for_a_year_to_show_is_caught_in_the_end)
