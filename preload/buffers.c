@@ -9,8 +9,6 @@
 #include "warnings.h"
 #include "writer.h"
 
-/* About 600 kernels. One unfinished record holds back its whole buffer, and a kill loses it. */
-#define BUFFER_BYTES (128 << 10)
 #define MAX_SPARE_BUFFERS 16
 
 /* CUPTI 13 holds a buffer for each thread, ended ones included, until it is flushed. */
@@ -102,9 +100,14 @@ void CUPTIAPI buffers_lend(uint8_t **records, size_t *size, size_t *max_records)
     errno = saved_errno;
 }
 
+unsigned buffers_held(void)
+{
+    return atomic_load(&held_count);
+}
+
 bool buffers_are_piling_up(void)
 {
-    return atomic_load(&held_count) >= MANY_HELD_BUFFERS;
+    return buffers_held() >= MANY_HELD_BUFFERS;
 }
 
 void buffers_count_dropped(uint64_t count)

@@ -8,12 +8,17 @@
 
 #include "libcupti.h"
 
+/* About 600 kernels. One unfinished record holds back its whole buffer, and a kill loses it. */
+#define BUFFER_BYTES (128 << 10)
+
 void CUPTIAPI buffers_lend(uint8_t **records, size_t *size, size_t *max_records);
 void CUPTIAPI buffers_take_back(CUcontext context, uint32_t stream, uint8_t *records, size_t size,
                                 size_t valid_size);
 
 /* For the writer: passes each record of each full buffer to `read`. */
 void buffers_drain(void (*read)(const CUpti_Activity *record, void *context), void *context);
+
+unsigned buffers_held(void);
 
 /* Whether CUPTI holds so many that it should be flushed ahead of time. */
 bool buffers_are_piling_up(void);

@@ -237,5 +237,7 @@ void callbacks_switch(bool on)
     are_on = on;
     switch_domain(subscriber, CUPTI_CB_DOMAIN_RUNTIME_API, on);
     switch_domain(subscriber, CUPTI_CB_DOMAIN_DRIVER_API, on);
-    streams_invalidate(); /* streams come and go unseen while callbacks are off */
+    /* Streams and captures come and go unseen while callbacks are off. */
+    streams_invalidate();
+    takeover_forget_captures();
 }

@@ -1,59 +1,84 @@
 #include "takeover.h"
 
 #include <stdatomic.h>
+#include <stdint.h>
 
+#include "buffers.h"
 #include "system.h"
 #include "warnings.h"
-
-/* More than fill three buffers, so CUPTI would have asked for another. */
-#define MANY_LAUNCHES 2048
 
 /* A forced flush returns everything, but for the few launches that other threads are inside. */
 #define FEW_LAUNCHES 8
 
 /* CUPTI may ask for buffers late, on a thread of its own. */
 #define SILENT_FLUSHES 2
+#define OWED_BUFFERS 2
 
-/* Past the first few, a thread reports its launches this many at a time: a write to the shared
- * count on every launch would make threads wait for each other. */
+/* A write to the shared count on every launch would make threads wait for each other, so they
+ * report this many at a time. A thread's first ones go singly, since it may end after a few. */
 #define LAUNCHES_PER_REPORT 32
 
-static atomic_uint launches, silent_flushes, clearings;
-static atomic_bool in_capture, happened;
-static THREAD_LOCAL unsigned unreported, clearings_seen;
+/* The low half counts launches and the high half its own clearings, so that a report of launches
+ * from before a clearing fails. */
+static _Atomic uint64_t tally;
+
+static atomic_uint silent_flushes, open_captures;
+static atomic_bool happened;
+static THREAD_LOCAL uint32_t unreported, reports, clearings_seen;
 
 /* It may undercount, which errs on the quiet side. */
 void takeover_note_launch(void)
 {
-    unsigned cleared = atomic_load_explicit(&clearings, memory_order_relaxed);
-    unsigned count = atomic_load_explicit(&launches, memory_order_relaxed);
-    if (count >= MANY_LAUNCHES || atomic_load_explicit(&in_capture, memory_order_relaxed))
+    if (atomic_load_explicit(&open_captures, memory_order_relaxed))
         return;
-    unreported = cleared == clearings_seen ? unreported + 1 : 1;
-    clearings_seen = cleared;
-    if (count < FEW_LAUNCHES || unreported == LAUNCHES_PER_REPORT) {
-        atomic_compare_exchange_weak(&launches, &count, count + unreported);
+    uint64_t seen = atomic_load_explicit(&tally, memory_order_relaxed);
+    uint32_t launches = (uint32_t)seen, clearings = (uint32_t)(seen >> 32);
+    unreported = clearings == clearings_seen ? unreported + 1 : 1;
+    clearings_seen = clearings;
+    bool is_due = unreported >= LAUNCHES_PER_REPORT || launches < FEW_LAUNCHES ||
+                  reports < LAUNCHES_PER_REPORT;
+    if (is_due && atomic_compare_exchange_weak(&tally, &seen, seen + unreported)) {
         unreported = 0;
+        reports++;
     }
 }
 
 void takeover_clear(void)
 {
-    atomic_fetch_add(&clearings, 1);
-    atomic_store(&launches, 0);
+    uint64_t seen = atomic_load(&tally);
+    while (!atomic_compare_exchange_weak(&tally, &seen, (seen | UINT32_MAX) + 1))
+        continue;
     atomic_store(&silent_flushes, 0);
 }
 
-void takeover_note_capture(bool capturing)
+void takeover_note_capture(bool begins)
 {
-    atomic_store(&in_capture, capturing);
-    if (!capturing) /* the capture may have begun while collection was off */
-        takeover_clear();
+    if (begins) {
+        atomic_fetch_add(&open_captures, 1);
+        return;
+    }
+    /* The capture may have begun unseen, while collection was off. */
+    unsigned open = atomic_load(&open_captures);
+    while (open && !atomic_compare_exchange_weak(&open_captures, &open, open - 1))
+        continue;
+    takeover_clear();
 }
 
-void takeover_check(bool was_forced)
+void takeover_forget_captures(void)
 {
-    if (atomic_load(&launches) < (was_forced ? FEW_LAUNCHES : MANY_LAUNCHES))
+    atomic_store(&open_captures, 0);
+}
+
+/* By so many launches CUPTI would have asked for another buffer. Each thread may have its own. */
+static uint64_t many_launches(size_t record_bytes)
+{
+    unsigned held = buffers_held();
+    return (uint64_t)((held ? held : 1) + OWED_BUFFERS) * (BUFFER_BYTES / record_bytes);
+}
+
+void takeover_check(bool was_forced, size_t record_bytes)
+{
+    if ((uint32_t)atomic_load(&tally) < (was_forced ? FEW_LAUNCHES : many_launches(record_bytes)))
         return;
     if (!was_forced && atomic_fetch_add(&silent_flushes, 1) + 1 < SILENT_FLUSHES)
         return;

@@ -4,6 +4,7 @@
 #define PRELOAD_TAKEOVER_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 /* A launch is about to be made. */
 void takeover_note_launch(void);
@@ -12,10 +13,14 @@ void takeover_note_launch(void);
 void takeover_clear(void);
 
 /* Launches during stream capture make no records. */
-void takeover_note_capture(bool capturing);
+void takeover_note_capture(bool begins);
 
-/* For the monitor, after each flush. Warns if the records are gone. */
-void takeover_check(bool was_forced);
+/* Captures end unseen while collection is off. */
+void takeover_forget_captures(void);
+
+/* For the monitor, after each flush. Warns if the records are gone. A launch makes a record of at
+ * least `record_bytes`. */
+void takeover_check(bool was_forced, size_t record_bytes);
 
 bool takeover_has_happened(void);
 

@@ -47,10 +47,11 @@ def wait_until(condition):
 
 
 @contextlib.contextmanager
-def server(ktrace, directory, env, *command):
-    """A traced process on the real clock. Its `tell` returns once the lines are carried out."""
+def server(ktrace, directory, env, *command, virtual_clock=False):
+    """A traced process. Its `tell` returns once the lines are carried out."""
     preload = [sim.address_sanitizer(), ktrace.library] if ktrace.sanitized else [ktrace.library]
-    variables = sim.environment(*preload, virtual_clock=False) | {"KTRACE_OUTPUT": str(directory)}
+    variables = sim.environment(*preload, virtual_clock=virtual_clock)
+    variables["KTRACE_OUTPUT"] = str(directory)
     with subprocess.Popen(
         command or [CAPTURE / "steered"],
         env=os.environ | SANITIZER_OPTIONS | variables | env,
@@ -253,15 +254,36 @@ def test_options_of_run_become_variables_and_override_them(ktrace, tmp_path):
     assert "--delay has no use when --start is not 'now'" in refused.stderr
 
 
-def test_another_tool_taking_the_records_is_reported(ktrace, tmp_path):
-    _, trace = steer(ktrace, tmp_path, "launch 5 1", "sync", "takeover", "launch 50 2", "sync")
+@pytest.mark.parametrize("before", ["launch 5 1", "graph 5"])
+def test_another_tool_taking_the_records_is_reported(ktrace, tmp_path, before):
+    _, trace = steer(
+        ktrace, tmp_path, "launch 0 1", before, "sync", "takeover", "launch 50 2", "sync"
+    )
     assert set(trace.warnings) == {"cupti-taken"}
 
 
-def test_a_takeover_is_reported_before_exit_too(ktrace, tmp_path):
+@pytest.mark.parametrize("launches", ["launch 3000 2", "threads 300 10"])
+def test_a_takeover_is_reported_before_exit_too(ktrace, tmp_path, launches):
     with server(ktrace, tmp_path, {}) as process:
-        process.tell("launch 5 1", "sync", "takeover", "launch 3000 2", "sync")
+        process.tell("launch 5 1", "sync", "takeover", launches, "sync")
         wait_until(lambda: "torch.profiler" in ktrace("report", tmp_path, status=None).stdout)
+
+
+@pytest.mark.parametrize(
+    ("lines", "env"),
+    [
+        (["graph 2200"], {"KTRACE_GRAPHS": "whole"}),
+        (["launch 0 1", "capture 3000"], {}),
+        (["launch 0 1", "pool 500"], {"SIMGPU_KERNEL_NS": "1000000"}),
+    ],
+    ids=["small records", "nested captures", "a buffer for each thread"],
+)
+def test_launches_that_need_no_new_buffer_are_no_takeover(ktrace, tmp_path, lines, env):
+    """The virtual clock stands still while the program waits, so its last ops stay unfinished."""
+    with server(ktrace, tmp_path, env, virtual_clock=True) as process:
+        process.tell(*lines)
+        time.sleep(3)  # CUPTI is flushed each second
+    assert not only_trace(tmp_path).warnings
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ TEST_PROGRAMS += $(STEERED) $(CAPTURE)/switches
 $(STEERED): | cuda $(CAPTURE)
 
 $(CAPTURE)/steered: tests/control/steered.c $(CAPTURE_CUDART)
-	$(CAPTURE_COMPILE) -o $@ $^ -ldl
+	$(CAPTURE_COMPILE) -o $@ $^ -ldl -pthread
 
 $(CAPTURE)/steered_static: tests/control/steered.c $(OUT)/simgpu/libcudart_static.a
 	$(CAPTURE_COMPILE) -o $@ $^ -ldl -pthread

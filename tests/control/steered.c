@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 #include <cupti.h>
 #include <dlfcn.h>
+#include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,7 +14,10 @@
 cudaError_t cudaProfilerStart(void);
 cudaError_t cudaProfilerStop(void);
 
+#define POOL_THREADS 8
+
 static sigjmp_buf escape;
+static pthread_barrier_t in_step;
 
 static void *driver(const char *name)
 {
@@ -21,7 +25,7 @@ static void *driver(const char *name)
 }
 
 /* `width` is the grid's, by which a test tells batches apart. */
-static void launch(long count, unsigned width)
+static void launch_on(cudaStream_t stream, long count, unsigned width)
 {
     static CUfunction kernel;
     if (!kernel) {
@@ -32,8 +36,79 @@ static void launch(long count, unsigned width)
     }
     __typeof__(cuLaunchKernel) *launch_kernel = driver("cuLaunchKernel");
     for (long i = 0; i < count; i++)
-        if (launch_kernel(kernel, width, 1, 1, 32, 1, 1, 0, NULL, NULL, NULL) != CUDA_SUCCESS)
+        if (launch_kernel(kernel, width, 1, 1, 32, 1, 1, 0, stream, NULL, NULL) != CUDA_SUCCESS)
             abort();
+}
+
+static void *launch_and_end(void *count)
+{
+    cudaFree(NULL);
+    launch_on(NULL, *(long *)count, 1);
+    return NULL;
+}
+
+static void launch_from_threads(long threads, long count)
+{
+    for (pthread_t thread; threads-- > 0; pthread_join(thread, NULL))
+        if (pthread_create(&thread, NULL, launch_and_end, &count) != 0)
+            abort();
+}
+
+static void *launch_in_step(void *count)
+{
+    cudaFree(NULL);
+    for (long i = 0; i < *(long *)count; i++) {
+        pthread_barrier_wait(&in_step);
+        launch_on(NULL, 1, 1);
+    }
+    return NULL;
+}
+
+static void launch_from_pool(long count)
+{
+    pthread_t threads[POOL_THREADS];
+    pthread_barrier_init(&in_step, NULL, POOL_THREADS);
+    for (int i = 0; i < POOL_THREADS; i++)
+        if (pthread_create(&threads[i], NULL, launch_in_step, &count) != 0)
+            abort();
+    for (int i = 0; i < POOL_THREADS; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static cudaStream_t begin_capture(void)
+{
+    cudaStream_t stream;
+    if (cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) != cudaSuccess ||
+        cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed) != cudaSuccess)
+        abort();
+    return stream;
+}
+
+static cudaGraph_t end_capture(cudaStream_t stream)
+{
+    cudaGraph_t graph;
+    if (cudaStreamEndCapture(stream, &graph) != cudaSuccess)
+        abort();
+    return graph;
+}
+
+/* Leaves a capture open, after a shorter one has ended inside it. */
+static void launch_into_capture(long count)
+{
+    cudaStream_t stream = begin_capture();
+    end_capture(begin_capture());
+    launch_on(stream, count, 1);
+}
+
+static void launch_graph(long count)
+{
+    cudaStream_t stream = begin_capture();
+    launch_on(stream, 1, 1);
+    cudaGraphExec_t graph;
+    if (cudaGraphInstantiate(&graph, end_capture(stream), 0) != cudaSuccess)
+        abort();
+    for (long i = 0; i < count; i++)
+        cudaGraphLaunch(graph, stream);
 }
 
 static void jump(int number)
@@ -82,7 +157,15 @@ static void take_over(void)
 static void obey(const char *verb, long count, unsigned width)
 {
     if (strcmp(verb, "launch") == 0)
-        launch(count, width);
+        launch_on(NULL, count, width);
+    else if (strcmp(verb, "threads") == 0)
+        launch_from_threads(count, width);
+    else if (strcmp(verb, "pool") == 0)
+        launch_from_pool(count);
+    else if (strcmp(verb, "capture") == 0)
+        launch_into_capture(count);
+    else if (strcmp(verb, "graph") == 0)
+        launch_graph(count);
     else if (strcmp(verb, "sync") == 0)
         cudaDeviceSynchronize();
     else if (strcmp(verb, "reset") == 0)
