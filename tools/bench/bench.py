@@ -26,6 +26,9 @@ NSIGHT_TRACE, PYTORCH_TRACE = "gaussian_sync_each.sqlite", "ddp_v100.json.gz"
 # These two are GPU-bound. The third has the most findings, and so the most replays.
 LARGE_TRACES = (NSIGHT_TRACE, PYTORCH_TRACE, "mlp_eager.json.gz")
 
+# About the fastest that a real driver has been seen to take launches.
+PACE_NS = 2000
+
 # What must be the same after a conversion. PyTorch writes some 32-bit thread ids with a sign.
 TIMES = (
     "SELECT api, tid & 0xffffffff, start_ns, end_ns FROM calls ORDER BY id",
@@ -88,35 +91,49 @@ def mebibytes(costs: list[Cost]) -> list[float]:
     return [cost.peak_bytes / MIB for cost in costs]
 
 
-def launch_round(bench: Bench, program: str, threads: int, env: dict[str, Any]) -> list[float]:
+def launch_round(
+    bench: Bench, program: str, env: dict[str, Any], threads: int = 1, pace_ns: int = PACE_NS
+) -> list[float]:
     """The time added to a launch, and that of two clock readings."""
     with bench.scratch() as folder:
         env = {**env, "LD_PRELOAD": BUILD / "libktrace.so", "KTRACE_OUTPUT": folder}
-        (added,), (clocks,), (made,) = numbers(run(BUILD / "bench" / program, threads, env=env))
+        cost = run(BUILD / "bench" / program, threads, pace_ns, env=env)
+        (added,), (clocks,), (made,) = numbers(cost)
         recorded = value(folder, "SELECT count(*) FROM calls WHERE api = 'cudaLaunchKernel'")
+        has_stacks = value(folder, "SELECT count(site_id) > 0 FROM calls")
     if recorded != made:
         raise Failure(f"{program} made {made:.0f} traced launches, and its trace has {recorded}")
+    if not has_stacks and env.get("KTRACE_STACKS") != "off":
+        raise Failure(f"{program} was to sample stacks, and its trace has none")
     return [added, clocks]
 
 
 def launches(bench: Bench) -> None:
+    def measure(name: str, program: str, env: dict[str, Any], limit: float) -> None:
+        rounds = [
+            launch_round(bench, program, env) + launch_round(bench, program, env, threads=2)
+            for _ in repeats
+        ]
+        alone, clocks, paired, _ = zip(*rounds, strict=True)
+        bench.table.ratio(f"Launch, {name} / two clocks", alone, clocks, "ns", at_most(limit))
+        bench.table.ratio("  two threads / one", paired, alone, "ns", at_most(1.2))
+
+    def beside(name: str, program: str, env: dict[str, Any], pace_ns: int) -> None:
+        rounds = [launch_round(bench, program, env, pace_ns=pace_ns) for _ in repeats]
+        added, clocks = zip(*rounds, strict=True)
+        bench.table.ratio(f"  {name} / two clocks", added, clocks, "ns", None)
+
+    repeats = range(2 * bench.rounds - 1)
     interposed = {"LD_LIBRARY_PATH": BUILD / "bench/idle", "KTRACE_STACKS": "off"}
+    measure("interposer, no stacks", "launches_interposed", interposed, 1.5)
+    beside("back to back", "launches_interposed", interposed, 1)
     cupti = {
         "LD_LIBRARY_PATH": f"{BUILD}/bench:{BUILD}/simgpu",
         "KTRACE_CUPTI": BUILD / "bench/libmuted.so",
         "SIMGPU_KERNEL_NS": 1000,
     }
-    for name, program, env, limit in (
-        ("interposer, no stacks", "launches_interposed", interposed, 1.5),
-        ("CUPTI, sampled stacks", "launches_cupti", cupti, 4),
-    ):
-        rounds = [
-            launch_round(bench, program, 1, env) + launch_round(bench, program, 2, env)
-            for _ in range(2 * bench.rounds - 1)
-        ]
-        alone, clocks, paired, _ = zip(*rounds, strict=True)
-        bench.table.ratio(f"Launch, {name} / two clocks", alone, clocks, "ns", at_most(limit))
-        bench.table.ratio("  two threads / one", paired, alone, "ns", at_most(1.2))
+    measure("CUPTI, sampled stacks", "launches_cupti", cupti, 4)
+    beside("with the interposer too", "launches_both", cupti, PACE_NS)
 
 
 def encoding(bench: Bench) -> None:

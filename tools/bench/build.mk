@@ -2,7 +2,7 @@
 
 BENCH := $(OUT)/bench
 BENCH_CUDART := $(BENCH)/idle/$(notdir $(SIMGPU_CUDART))
-BENCH_PROGRAMS := $(addprefix $(BENCH)/,launches_interposed launches_cupti encode insert)
+BENCH_PROGRAMS := $(addprefix $(BENCH)/,launches_interposed launches_cupti launches_both encode insert)
 TEST_PROGRAMS += $(BENCH_PROGRAMS)
 FLAVOURED_PROGRAMS += $(BUILD)/to_ktr
 
@@ -34,6 +34,10 @@ $(BENCH)/libmuted.so: $(call bench_objects,muted_cupti) $(SIMGPU_CUPTI)
 
 $(BENCH)/launches_cupti: $(call bench_objects,launches launches_cupti) \
 		$(SIMGPU)/libcudart_static.a | $(BENCH)/libmuted.so
+	$(LINK) -o $@ $^ -ldl -pthread
+
+$(BENCH)/launches_both: $(call bench_objects,launches launches_cupti) $(SIMGPU_CUDART) \
+		| $(BENCH)/libmuted.so
 	$(LINK) -o $@ $^ -ldl -pthread
 
 .PHONY: bench

@@ -1,7 +1,8 @@
 /* encode TRACE.ktr ROUNDS
  *
- * Prints the processor's nanoseconds for each call or op to encode and compress them as the writer
- * thread does, and to give the same structs to zstd at level 3. Neither writes a file. */
+ * Prints the processor's nanoseconds for each call or op to encode and compress them, and to give
+ * the same structs to zstd at level 3. Neither writes a file, or looks up names, shapes and stacks.
+ */
 #include <zstd.h>
 
 #include "base/array.h"

@@ -1,7 +1,7 @@
-/* launches THREADS, under LD_PRELOAD=libktrace.so.
+/* launches THREADS PACE_NS, under LD_PRELOAD=libktrace.so.
  *
  * Prints the nanoseconds that ktrace adds to a launch, those that two clock readings take, and how
- * many launches it should have recorded.
+ * many launches it should have recorded. Traced launches come no faster than one in PACE_NS.
  *
  * Each thread times a burst of launches with ktrace, one without and one of clock readings, in
  * turn, so that the runtime's cost and the machine's changes of pace fall on all three alike. A
@@ -18,15 +18,12 @@
 #define BATCHES 41
 #define MAX_THREADS 64
 
-/* No real runtime launches faster, and ktrace's writer is not built to follow one that does. */
-#define SHORTEST_LAUNCH_NS 2000
-#define BURST_NS ((int64_t)BURST_LAUNCHES * SHORTEST_LAUNCH_NS)
-
 struct result {
     double added_ns, clocks_ns;
 };
 
 static pthread_barrier_t together;
+static int64_t pace_ns;
 
 static int64_t time_burst(int launches, bool traced, int readings)
 {
@@ -40,12 +37,12 @@ static int64_t time_burst(int launches, bool traced, int readings)
 
 static struct result time_batch(void)
 {
-    int64_t added_ns = 0, clocks_ns = 0;
+    int64_t added_ns = 0, clocks_ns = 0, burst_ns = BURST_LAUNCHES * pace_ns;
     pthread_barrier_wait(&together);
-    int64_t start_ns = read_clock_ns(CLOCK_MONOTONIC) / BURST_NS * BURST_NS + BURST_NS;
+    int64_t start_ns = read_clock_ns(CLOCK_MONOTONIC) / burst_ns * burst_ns + burst_ns;
     for (int64_t made = 0; made < BATCH_LAUNCHES; made += BURST_LAUNCHES) {
         /* Every thread's burst is due at the same moment. */
-        while (read_clock_ns(CLOCK_MONOTONIC) < start_ns + made * SHORTEST_LAUNCH_NS)
+        while (read_clock_ns(CLOCK_MONOTONIC) < start_ns + made * pace_ns)
             continue;
         added_ns += time_burst(BURST_LAUNCHES, true, 0);
         added_ns -= time_burst(BURST_LAUNCHES, false, 0);
@@ -82,7 +79,8 @@ static void *measure(void *result)
 
 int main(int argc, char **argv)
 {
-    REQUIRE(argc == 2);
+    REQUIRE(argc == 3);
+    pace_ns = count_from(argv[2]);
     int threads = count_from(argv[1]);
     REQUIRE(threads <= MAX_THREADS);
     pthread_t ids[MAX_THREADS];

@@ -1,5 +1,5 @@
-/* Launches on the simulated GPU through a static cudart, which ktrace sees only through CUPTI: four
- * callbacks for each launch, two of the runtime's and two of the driver's. */
+/* Launches on the simulated GPU. Each makes four callbacks, two of the runtime's and two of the
+ * driver's. Linked with the shared cudart, a traced one goes through ktrace's wrapper as well. */
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 #include <pthread.h>
@@ -15,6 +15,7 @@ void __cudaRegisterFunction(void **binary, const void *host, const char *name);
 static const char kernels[KERNELS];
 static _Thread_local cudaStream_t stream;
 static _Thread_local __typeof__(muted_cupti_mute) *mute;
+static _Thread_local __typeof__(cudaLaunchKernel) *direct;
 
 static void register_kernels(void)
 {
@@ -34,13 +35,16 @@ void runtime_prepare(void)
     void *cupti = dlopen("libmuted.so", RTLD_NOW | RTLD_NOLOAD);
     REQUIRE(cupti);
     mute = dlsym(cupti, "muted_cupti_mute");
+    void *cudart = dlopen(CUDART_NAME, RTLD_NOW | RTLD_NOLOAD);
+    direct = cudart ? dlsym(cudart, "cudaLaunchKernel") : cudaLaunchKernel;
 }
 
 void runtime_launch(int count, bool traced)
 {
+    __typeof__(direct) launch = traced ? cudaLaunchKernel : direct;
     mute(!traced);
     for (int i = 0; i < count; i++)
-        REQUIRE(cudaLaunchKernel(&kernels[i % KERNELS], (dim3){1, 1, 1}, (dim3){32, 1, 1}, NULL, 0,
-                                 stream) == cudaSuccess);
+        REQUIRE(launch(&kernels[i % KERNELS], (dim3){1, 1, 1}, (dim3){32, 1, 1}, NULL, 0, stream) ==
+                cudaSuccess);
     mute(false);
 }
