@@ -3,11 +3,13 @@
 
 PYTEST = $(OUT)/venv/bin/python -m pytest
 JOBS := $(shell nproc)
+# Every core, unless the user gave -j.
+SUBMAKE_JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
 .PHONY: test check flavour sanitized test-programs
 test:
 	tools/deps
-	$(MAKE) -j$(JOBS) check
+	$(MAKE) $(SUBMAKE_JOBS) check
 
 check: flavour sanitized test-programs
 	CUDA_HOME='$(CUDA_HOME)' $(PYTEST) tests -n $(JOBS) $(PYTEST_FLAGS)

@@ -24,6 +24,7 @@ SCRIPTS = {
     """,
     "cc": """
         case $1 in
+        -print-file-name="${NO_LIBRARY:-}") echo "$NO_LIBRARY" ;;
         -print-file-name=*) echo "$TOP/bin/cc" ;;
         *) ! grep "<${NO_HEADER:-}>" || [ -e "build/include/$NO_HEADER" ]
         esac
@@ -179,6 +180,22 @@ def test_check_names_what_the_build_lacks_and_installs_nothing(system):
     assert system.deps("--check", status=1, NO_HEADER="zlib.h").stderr.endswith(": zlib1g-dev\n")
     assert system.log == ""
     assert not (system.tree / "build").exists()
+
+
+def test_only_the_library_needs_zstd_s_archive_which_may_be_where_ldflags_say(system):
+    lacking = {"NO_LIBRARY": "libzstd.a"}
+    system.deps("--check", **lacking)
+    assert "libzstd.a" in system.deps("--check", "library", status=1, **lacking).stderr
+    write(system.top / "own/libzstd.a")
+    system.deps("--check", "library", LIBRARY_FOLDERS=f"/nowhere {system.top}/own", **lacking)
+
+
+def test_build_installs_nothing_that_only_the_tests_need(system):
+    system.remove("mandoc", "promtool")
+    system.deps("build", NO_HEADER="libunwind-common.h")
+    assert system.log == "apt-get -qq download libunwind-dev\n"
+    system.deps("build", status=1, NO_HEADER="zlib.h")
+    assert system.log.endswith("--no-remove zlib1g-dev\n")
 
 
 def test_libunwind_s_headers_are_unpacked_so_that_no_package_is_removed(system):

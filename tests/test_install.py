@@ -44,9 +44,16 @@ def files(folder):
     return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
 
 
+def exports(library):
+    return {
+        line.split()[-1] for line in run("nm", "-D", "--defined-only", library).stdout.splitlines()
+    }
+
+
 def whole_installation(source):
     return {
         *("bin/ktrace", "lib/libktrace.so", "share/doc/ktrace/README.md"),
+        "share/doc/ktrace/man/report.png",
         *("share/bash-completion/completions/ktrace", "share/zsh/site-functions/_ktrace"),
         *(
             f"share/man/man{page[-1]}/{page}"
@@ -75,7 +82,7 @@ def test_the_tarball_installs_with_or_without_cuda_and_runs_wherever_it_is_moved
     assert not (source / "build").exists()
     stage = tmp_path / "a stage"
     prefix, place = stage / "opt/kt", (f"DESTDIR={stage}", "PREFIX=/opt/kt")
-    place += (f"LDFLAGS=-Wl,--build-id=0x{BUILD_ID}",)
+    place += (f"LDFLAGS=-Wl,--build-id=0x{BUILD_ID}", "CFLAGS=-O0 -Werror -flto")
 
     bare = no_toolkit(tmp_path / "path")
     assert "libktrace.so is left out" in make(source, "install", *place, env=bare).stderr
@@ -89,6 +96,12 @@ def test_the_tarball_installs_with_or_without_cuda_and_runs_wherever_it_is_moved
     assert files(prefix) == whole_installation(source)
     for binary in ("bin/ktrace", "lib/libktrace.so"):
         assert bytes.fromhex(BUILD_ID) in (prefix / binary).read_bytes()
+    assert exports(prefix / "lib/libktrace.so") == exports(OUT / "libktrace.so")
+
+    home = {"HOME": str(tmp_path / "home")}
+    make(source, "install", "PREFIX=~/.local", env=bare | home)
+    assert files(tmp_path / "home/.local") == whole_installation(source)
+    assert "full path" in make(source, "install", "PREFIX=~root/x", env=bare, status=2).stderr
 
     moved = shutil.copytree(prefix, tmp_path / "moved")
     (prefix / "bin/other").touch()

@@ -2,7 +2,7 @@
 
 VENV := $(OUT)/venv/bin
 LINT := $(OUT)/lint
-SUBMAKE_FLAGS := --no-print-directory -j$(JOBS)
+SUBMAKE_FLAGS = --no-print-directory $(SUBMAKE_JOBS)
 
 FOLDERS := $(wildcard analyzer preload tracefmt tests tools)
 C_SOURCES := $(sort $(shell find $(FOLDERS) -name '*.c'))
@@ -18,7 +18,8 @@ $(PRELOAD_OBJECTS): | $(OUT)/deps-library.ok
 $(call objects,$(filter preload/% tests/simgpu/%,$(C_SOURCES))): | cuda
 
 $(OUT)/deps-analyzer.ok $(OUT)/deps-library.ok: $(OUT)/deps-%.ok: tools/deps
-	@CC='$(CC)' CPPFLAGS='$(CPPFLAGS)' tools/deps --check $(filter library,$*)
+	@CC='$(CC)' CPPFLAGS='$(CPPFLAGS)' LIBRARY_FOLDERS='$(patsubst -L%,%,$(filter -L%,$(LDFLAGS)))' \
+		tools/deps --check $(filter library,$*)
 	@mkdir -p $(@D) && touch $@
 
 .PHONY: demo format lint lint-c lint-format lint-shell lint-python lint-man

@@ -9,12 +9,16 @@ INSTALL ?= install
 INSTALLED_PROGRAM = $(BUILD)/ktrace:bin/ktrace
 INSTALLED_LIBRARY = $(BUILD)/libktrace.so:lib/libktrace.so
 INSTALLED_DATA = README.md:share/doc/ktrace/README.md \
+	man/report.png:share/doc/ktrace/man/report.png \
 	tools/completion.bash:share/bash-completion/completions/ktrace \
 	tools/completion.zsh:share/zsh/site-functions/_ktrace \
 	$(foreach f,$(MAN_PAGES),$(f):share/man/man$(subst .,,$(suffix $(f)))/$(notdir $(f))) \
 	$(foreach f,$(wildcard tools/nightly/*),$(f):share/doc/ktrace/nightly/$(notdir $(f)))
 
-destination = $(DESTDIR)$(PREFIX)
+# Some shells leave the ~ of PREFIX=~/.local as it is.
+from_home = $(if $(filter ~ ~/%,$(firstword $(1))),$(HOME)$(patsubst ~%,%,$(1)),$(if \
+	$(filter ~%,$(firstword $(1))),$(error Give $(1) as a full path),$(1)))
+destination = $(call from_home,$(DESTDIR))$(call from_home,$(PREFIX))
 install_files = for file in $(2); do \
 	$(INSTALL) -D -m $(1) "$${file%:*}" "$(destination)/$${file\#*:}" || exit; done
 
@@ -30,7 +34,7 @@ install: all
 uninstall:
 	@for file in $(INSTALLED_PROGRAM) $(INSTALLED_LIBRARY) $(INSTALLED_DATA); do \
 		rm -f "$(destination)/$${file#*:}" || exit; done
-	@for folder in "$(destination)/share/doc/ktrace/nightly" "$(destination)/share/doc/ktrace"; do \
+	@for name in /nightly /man ""; do folder="$(destination)/share/doc/ktrace$$name"; \
 		[ ! -d "$$folder" ] || rmdir --ignore-fail-on-non-empty "$$folder" || exit; done
 	@echo "Removed ktrace from $(destination)"
 

@@ -36,11 +36,9 @@ static void count_missing_ops(struct study *study, uint32_t process)
         told |= warning->process == process && strstr(timeline_text(tl, warning->kind), "cupti");
     if (missing && (complete || !told))
         timeline_warn(tl, process, "missing-ops",
-                      "%s of the %s calls that enqueued work lack its record from the GPU, so the "
-                      "GPU was busier "
-                      "than it looks. Records come late, and the last are lost if the program dies "
-                      "or does not "
-                      "wait for its work.",
+                      "%s of the %s calls that enqueued work got no record from the GPU, so the "
+                      "GPU was busier than it looks. Records come late, and the last are lost if "
+                      "the program dies or does not wait for its work.",
                       format_count(missing).text, format_count(missing + complete).text);
 }
 

@@ -69,7 +69,7 @@ $(BUNDLE)/libktrace.so: $(BUILD)/libktrace.so
 	cp -pR $(BUILD)/obj/preload $(BUILD)/obj/tracefmt $(BUNDLE)/obj
 	$(RM) $@
 	MAKEFLAGS= $(MAKE_COMMAND) -s BUILD=$(BUNDLE) BUNDLE=$(BUNDLE)/none CUDA_HOME='$(CUDA_HOME)' \
-		LDFLAGS='$$(BUNDLE_RUNPATH)' $@
+		LIBRARY_RUNPATH='$$(BUNDLE_RUNPATH)' $@
 
 BUNDLE_TARBALL := $(OUT)/ktrace-$(VERSION)-$(shell uname -m).tar.gz
 TEST_PROGRAMS += $(BUNDLE_TARBALL)
