@@ -7,6 +7,7 @@ import signal
 import sqlite3
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 import sim
@@ -221,6 +222,20 @@ def test_an_interrupt_prints_what_is_done_and_starts_nothing_more(installed, tmp
     assert column(result, "note") == [None, "interrupted", "skipped after the interrupt"]
     assert column(result, "step_ns")[0] > 0
     assert not (tmp_path / "batch-4").exists()
+
+
+def test_the_two_signals_of_timeout_do_not_cost_the_table(installed, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    command = installed, "sweep", "--format=json", "--values=1,2", "pipe", "pipe"
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    status = Path(f"/proc/{process.pid}/status")
+    with (tmp_path / "pipe").open("w"):
+        for _ in range(2):
+            process.terminate()
+            while process.poll() is None and f"ShdPnd:\t{0:016}" not in status.read_text():
+                continue
+    result, _ = finish(process, -signal.SIGTERM)
+    assert column(result, "note")[1] == "skipped after the interrupt"
 
 
 def allocate(address, size, api="cudaMalloc", result=0):

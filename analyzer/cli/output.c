@@ -16,17 +16,19 @@ static const int fatal_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE, S
 /* The file that those signals remove. */
 static const char *volatile doomed;
 
+/* Not SA_RESETHAND: a second signal could then end the process, on another thread, too soon. */
 static void remove_and_die(int number)
 {
     if (doomed)
         unlink(doomed);
+    signal(number, SIG_DFL);
     raise(number);
 }
 
 static void remove_on_signal(const char *path)
 {
     doomed = path;
-    struct sigaction action = {.sa_handler = remove_and_die, .sa_flags = (int)SA_RESETHAND}, old;
+    struct sigaction action = {.sa_handler = remove_and_die}, old;
     for (size_t i = 0; i < COUNT_OF(fatal_signals); i++)
         if (sigaction(fatal_signals[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
             sigaction(fatal_signals[i], &action, NULL);

@@ -89,13 +89,17 @@ static void note_stop(int number)
     stop_signal = number;
 }
 
-/* The first such signal lets the analysis under way finish, and a second ends ktrace at once. */
+/* The first such signal lets the analysis under way finish. A second from the keyboard ends ktrace
+ * at once; the others may come in pairs, as from timeout(1). */
 static void catch_stop_signals(void)
 {
-    struct sigaction catch = {.sa_handler = note_stop, .sa_flags = SA_RESTART | SA_RESETHAND};
-    for (int number = 1; number < NSIG; number++)
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction catch = {.sa_handler = note_stop, .sa_flags = SA_RESTART};
+        if (number == SIGINT || number == SIGQUIT)
+            catch.sa_flags |= (int)SA_RESETHAND;
         if (child_is_stop_signal(number))
             sigaction(number, &catch, NULL);
+    }
 }
 
 static void read_run(const struct inputs *inputs, struct sweep_row *row)

@@ -23,7 +23,7 @@ MIB = 1 << 20
 # A C program that syncs after each launch, and a training loop whose launch queue fills.
 NSIGHT_TRACE, PYTORCH_TRACE = "gaussian_sync_each.sqlite", "ddp_v100.json.gz"
 
-# These two are GPU-bound. The third has the most findings, and so the most replays.
+# These two are GPU-bound. The third is launch-bound, and so gets other replays.
 LARGE_TRACES = (NSIGHT_TRACE, PYTORCH_TRACE, "mlp_eager.json.gz")
 
 # About the fastest that a real driver has been seen to take launches.
