@@ -36,7 +36,7 @@ void runtime_prepare(void)
     REQUIRE(cupti);
     mute = dlsym(cupti, "muted_cupti_mute");
     void *cudart = dlopen(CUDART_NAME, RTLD_NOW | RTLD_NOLOAD);
-    direct = cudart ? dlsym(cudart, "cudaLaunchKernel") : cudaLaunchKernel;
+    direct = cudart ? (__typeof__(direct))dlsym(cudart, "cudaLaunchKernel") : cudaLaunchKernel;
 }
 
 void runtime_launch(int count, bool traced)
