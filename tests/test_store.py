@@ -382,13 +382,13 @@ def test_a_killed_load_leaves_the_old_database(ktrace, database, tmp_path, numbe
     assert number == signal.SIGKILL or after == before
 
 
-def test_repeated_signals_to_a_load_s_threads_leave_no_temporary_file(ktrace, trace, tmp_path):
+def test_repeated_signals_to_a_load_s_threads_leave_no_temporary_file(trace, tmp_path):
     """timeout(1) sends two, and the second can reach another thread while the first is handled."""
     large = tmp_path / "large.ktr"
-    run(ktrace.build / "to_ktr", trace, large, "100000")
+    run(OUT / "to_ktr", trace, large, "100000")
     before = set(tmp_path.iterdir())
     for _ in range(20):
-        with subprocess.Popen([ktrace.program, "load", "-o", tmp_path / "x.db", large]) as load:
+        with subprocess.Popen([OUT / "ktrace", "load", "-o", tmp_path / "x.db", large]) as load:
             while load.poll() is None and len(os.listdir(f"/proc/{load.pid}/task")) == 1:
                 continue
             for _ in range(1000 if load.returncode is None else 0):
