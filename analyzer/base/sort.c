@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/search.h"
+
 struct sorter {
     size_t size;
     compare_fn *compare;
@@ -15,19 +17,8 @@ struct sorter {
 static size_t count_after(const struct sorter *sorter, const char *end, size_t count,
                           const char *item)
 {
-    size_t low = 0, high = 1;
-    while (high <= count && sorter->compare(end - high * sorter->size, item) > 0) {
-        low = high;
-        high *= 2;
-    }
-    for (high = MIN(high, count + 1); low + 1 < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (sorter->compare(end - middle * sorter->size, item) > 0)
-            low = middle;
-        else
-            high = middle;
-    }
-    return low;
+    size_t hint = 0;
+    return SEARCH_NEAR(i, count, &hint, sorter->compare(end - (i + 1) * sorter->size, item) > 0);
 }
 
 /* Merges the sorted runs that meet at `right`, touching only the part where they overlap. */

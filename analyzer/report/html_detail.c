@@ -8,7 +8,8 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <sys/param.h>
+
+#include "base/search.h"
 
 extern const char report_html_detail_sql[];
 
@@ -55,22 +56,23 @@ static struct query find(const struct chooser *chooser, const char *label)
     return query_find(chooser->report, report_html_detail_sql, label);
 }
 
+static bool starts_before(struct chooser *chooser, size_t kind, size_t id, int64_t time_ns)
+{
+    if (chooser->report->failed)
+        return false;
+    sqlite3_stmt *start = chooser->starts[kind].statement;
+    sqlite3_bind_int64(start, 1, (int64_t)id);
+    bool is_before = sqlite3_step(start) == SQLITE_ROW && sqlite3_column_int64(start, 0) < time_ns;
+    if (sqlite3_reset(start) != SQLITE_OK)
+        chooser->report->failed = !store_fail(chooser->report->store, chooser->report->err);
+    return is_before;
+}
+
 /* How many events of a kind start before this time. */
 static int64_t count_before(struct chooser *chooser, size_t kind, int64_t time_ns)
 {
-    sqlite3_stmt *start = chooser->starts[kind].statement;
-    int64_t low = 0, high = chooser->counts[kind];
-    while (low < high && !chooser->report->failed) {
-        int64_t middle = low + (high - low) / 2;
-        sqlite3_bind_int64(start, 1, middle);
-        if (sqlite3_step(start) == SQLITE_ROW && sqlite3_column_int64(start, 0) < time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-        if (sqlite3_reset(start) != SQLITE_OK)
-            chooser->report->failed = !store_fail(chooser->report->store, chooser->report->err);
-    }
-    return low;
+    size_t count = (size_t)MAX(chooser->counts[kind], 0);
+    return (int64_t)SEARCH(id, count, starts_before(chooser, kind, id, time_ns));
 }
 
 static int64_t count_events(struct chooser *chooser, struct stretch stretch)

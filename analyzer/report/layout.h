@@ -5,9 +5,9 @@
 #ifndef REPORT_LAYOUT_H
 #define REPORT_LAYOUT_H
 
-#include "base/format.h"
 #include <stdarg.h>
 
+#include "base/format.h"
 #include "report/render.h"
 
 #define PAGE_WIDTH 100
