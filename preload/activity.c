@@ -136,13 +136,6 @@ void activity_before_reset(void)
         cupti.ActivityFlushAll(0);
 }
 
-/* In the oldest CUPTI that ktrace loads; records only grow. */
-static size_t smallest_launch_record(void)
-{
-    return settings.values[VARIABLE_GRAPHS] == GRAPHS_WHOLE ? sizeof(CUpti_ActivityGraphTrace)
-                                                            : sizeof(CUpti_ActivityKernel9);
-}
-
 static void flush(uint32_t flags)
 {
     CUptiResult result = cupti.ActivityFlushAll(flags);
@@ -152,7 +145,7 @@ static void flush(uint32_t flags)
                        "Check that no other profiler runs in the program.",
                        libcupti_error_name(result));
     if (result == CUPTI_SUCCESS)
-        takeover_check(flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED, smallest_launch_record());
+        takeover_check(flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     size_t dropped = 0;
     if (cupti.ActivityGetNumDroppedRecords(NULL, 0, &dropped) == CUPTI_SUCCESS)
         buffers_count_dropped(dropped);

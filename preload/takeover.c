@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "buffers.h"
+#include "settings.h"
 #include "system.h"
 #include "warnings.h"
 
@@ -69,16 +70,23 @@ void takeover_forget_captures(void)
     atomic_store(&open_captures, 0);
 }
 
-/* By so many launches CUPTI would have asked for another buffer. Each thread may have its own. */
-static uint64_t many_launches(size_t record_bytes)
+/* In the oldest CUPTI that ktrace loads; records only grow. */
+static size_t smallest_launch_record(void)
 {
-    unsigned held = buffers_held();
-    return (uint64_t)((held ? held : 1) + OWED_BUFFERS) * (BUFFER_BYTES / record_bytes);
+    return settings.values[VARIABLE_GRAPHS] == GRAPHS_WHOLE ? sizeof(CUpti_ActivityGraphTrace)
+                                                            : sizeof(CUpti_ActivityKernel9);
 }
 
-void takeover_check(bool was_forced, size_t record_bytes)
+/* By so many launches CUPTI would have asked for another buffer. Each thread may have its own. */
+static uint64_t many_launches(void)
 {
-    if ((uint32_t)atomic_load(&tally) < (was_forced ? FEW_LAUNCHES : many_launches(record_bytes)))
+    unsigned held = buffers_held();
+    return (uint64_t)((held ? held : 1) + OWED_BUFFERS) * (BUFFER_BYTES / smallest_launch_record());
+}
+
+void takeover_check(bool was_forced)
+{
+    if ((uint32_t)atomic_load(&tally) < (was_forced ? FEW_LAUNCHES : many_launches()))
         return;
     if (!was_forced && atomic_fetch_add(&silent_flushes, 1) + 1 < SILENT_FLUSHES)
         return;

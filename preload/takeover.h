@@ -4,7 +4,6 @@
 #define PRELOAD_TAKEOVER_H
 
 #include <stdbool.h>
-#include <stddef.h>
 
 /* A launch is about to be made. */
 void takeover_note_launch(void);
@@ -18,9 +17,8 @@ void takeover_note_capture(bool begins);
 /* Captures end unseen while collection is off. */
 void takeover_forget_captures(void);
 
-/* For the monitor, after each flush. Warns if the records are gone. A launch makes a record of at
- * least `record_bytes`. */
-void takeover_check(bool was_forced, size_t record_bytes);
+/* For the monitor, after each flush. Warns if the records are gone. */
+void takeover_check(bool was_forced);
 
 bool takeover_has_happened(void);
 
