@@ -66,10 +66,9 @@ def short(trace: str) -> str:
     return trace.partition(".")[0]
 
 
-def value(trace: Path, query: str) -> Any:
+def values(trace: Path, query: str) -> list[Any]:
     (row,) = json.loads(run(KTRACE, "sql", "--format", "json", trace, query).output)
-    (only,) = row.values()
-    return only
+    return list(row.values())
 
 
 def report(trace: Path) -> Cost:
@@ -99,8 +98,11 @@ def launch_round(
         env = {**env, "LD_PRELOAD": BUILD / "libktrace.so", "KTRACE_OUTPUT": folder}
         cost = run(BUILD / "bench" / program, threads, pace_ns, env=env)
         (added,), (clocks,), (made,) = numbers(cost)
-        recorded = value(folder, "SELECT count(*) FROM calls WHERE api = 'cudaLaunchKernel'")
-        has_stacks = value(folder, "SELECT count(site_id) > 0 FROM calls")
+        recorded, has_stacks = values(
+            folder,
+            "SELECT count(*) FILTER (WHERE api = 'cudaLaunchKernel'), "
+            "count(site_id) > 0 FROM calls",
+        )
     if recorded != made:
         raise Failure(f"{program} made {made:.0f} traced launches, and its trace has {recorded}")
     if not has_stacks and env.get("KTRACE_STACKS") != "off":
@@ -149,7 +151,7 @@ def size(bench: Bench) -> None:
         for query in TIMES:
             if len({run(KTRACE, "sql", each, query).output for each in (original, ktr)}) > 1:
                 raise Failure(f"{trace} has other times once it is converted")
-        events = value(ktr, "SELECT (SELECT count(*) FROM calls) + count(*) FROM gpu_ops")
+        (events,) = values(ktr, "SELECT (SELECT count(*) FROM calls) + count(*) FROM gpu_ops")
         ours, theirs = (each.stat().st_size / events for each in (ktr, original))
         bench.table.add(
             f"Bytes an event, {short(trace)}", f"{events:,} events", [ours], at_most(3.5)
@@ -212,8 +214,7 @@ def scale(bench: Bench) -> None:
         bench.table.ratio(name, seconds(larges), seconds(smalls), "s", at_most(12))
         peak = max(mebibytes(larges + loads))
         bench.table.add("  highest peak of reports and loads", "MiB", [peak], at_most(512))
-        percent = [100 * each for each in seconds(rereads)]
-        shares = [a / b for a, b in zip(percent, seconds(loads), strict=True)]
+        shares = [100 * a.seconds / b.seconds for a, b in zip(rereads, loads, strict=True)]
         measured = f"{min(seconds(rereads)):.3f} / {min(seconds(loads)):.1f} s"
         bench.table.add("  report from a database / loading it, %", measured, shares, at_most(2))
 
